@@ -1,0 +1,80 @@
+"""Refusals: conda errors that carry a cause and the requests that would work instead."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+from conda import CondaError
+
+
+class Cause(str, Enum):
+    """The vocabulary shared by refusals and findings. The values are public."""
+
+    BAD_INPUT = "bad-input"
+    CONFLICT = "conflict"
+    NO_GPU_BUILD = "no-gpu-build"
+    CARD_TOO_OLD = "card-too-old"
+    CARD_TOO_NEW = "card-too-new"
+    DRIVER_TOO_OLD = "driver-too-old"
+    CPU_TOO_OLD = "cpu-too-old"
+    SYSTEM_TOO_OLD = "system-too-old"
+    NOT_IN_CHANNELS = "not-in-channels"
+    NO_GPU = "no-gpu"
+    DRIVER_BROKEN = "driver-broken"
+    UNKNOWN_CARD = "unknown-card"
+    HIDDEN_GPU = "hidden-gpu"
+    UNSUPPORTED_FRAMEWORK = "unsupported-framework"
+    DOWNLOAD_FAILED = "download-failed"
+    INSTALL_FAILED = "install-failed"
+    ENVIRONMENT_EXISTS = "environment-exists"
+    ENVIRONMENT_BUSY = "environment-busy"
+    CPU_BUILD = "cpu-build"
+    MISSING_LIBRARY = "missing-library"
+    WRONG_LIBRARY = "wrong-library"
+    INCOMPATIBLE_PACKAGE = "incompatible-package"
+    SHADOWED_PACKAGE = "shadowed-package"
+    OUT_OF_MEMORY = "out-of-memory"
+    SLOW_PATH = "slow-path"
+    GPU_FAILED = "gpu-failed"
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """A way out of a refusal. `specs`, where given, replace the specs of the command line."""
+
+    note: str
+    specs: tuple[str, ...] | None = None
+
+
+class Refusal(CondaError):
+    """We will not, or could not, do what was asked. conda prints it without a traceback."""
+
+    def __init__(self, cause: Cause, message: str, alternatives: Iterable[Alternative] = ()) -> None:
+        super().__init__(message)
+        self.cause = cause
+        self.alternatives = tuple(alternatives)
+
+    def __str__(self) -> str:
+        # CondaError's own version treats the message as a %-format, and ours hold users' text.
+        return "\n".join([self.message, *(f"  - {alternative.note}" for alternative in self.alternatives)])
+
+    def dump_map(self) -> dict[str, Any]:
+        document: dict[str, Any] = super().dump_map()
+        document.update(
+            success=False,
+            cause=self.cause.value,
+            alternatives=[{"specs": list(a.specs) if a.specs else None, "note": a.note} for a in self.alternatives],
+        )
+        return document
+
+
+_SECRETS = re.compile(r"(?<=://)[^/\s]*@|(?<=\w)/t/[\w-]+(?=/)")
+
+
+def without_credentials(text: str) -> str:
+    """`text` with `user:password@` and conda's `/t/TOKEN` taken out of every address in it."""
+    return re.sub(r"\b(?:https?|ftp|s3|socks5h?)://\S+", lambda address: _SECRETS.sub("", address.group()), text)

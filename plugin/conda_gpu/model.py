@@ -1,0 +1,123 @@
+"""The values that pass between the parts: machines, packages, locks and findings."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from .errors import Cause
+
+PLATFORMS = ("linux-64", "linux-aarch64", "win-64")
+
+Manager = Literal["conda", "pip"]
+Kernels = Literal["native", "jit", "none"]
+
+
+class Capability(NamedTuple):
+    """A compute capability, such as 8.6."""
+
+    major: int
+    minor: int
+
+    @classmethod
+    def parse(cls, text: str) -> Capability:
+        """Read `8.6`. Raises ValueError for anything else."""
+        major, minor = text.split(".")
+        return cls(int(major), int(minor))
+
+    def __str__(self) -> str:
+        return f"{self.major}.{self.minor}"
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    capability: Capability
+    memory_mib: int | None = None
+
+
+@dataclass(frozen=True)
+class Driver:
+    #: As NVIDIA spells it. None where only the CUDA version is known (Jetson, CONDA_OVERRIDE_CUDA).
+    version: str | None
+    #: The newest CUDA that the driver reports, as `major.minor`.
+    cuda: str
+
+
+@dataclass(frozen=True)
+class Machine:
+    platform: str
+    #: None only where there are no cards either.
+    driver: Driver | None
+    #: The cards that a plan must serve: those that CUDA_VISIBLE_DEVICES leaves.
+    gpus: tuple[Gpu, ...]
+    glibc: str | None = None
+    avx: bool = True
+    #: Linux under WSL2, where the driver version is Windows' own.
+    wsl: bool = False
+    #: The driver and cards were read from the computer we run on, so a self-test can use them.
+    local: bool = False
+    #: What was assumed or hidden, one line each, for the user.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def windows(self) -> bool:
+        return self.platform.startswith("win-")
+
+
+@dataclass(frozen=True)
+class Package:
+    """One file to install, from either manager. Its address never holds credentials."""
+
+    name: str
+    version: str
+    manager: Manager
+    url: str
+    sha256: str | None = None
+    md5: str | None = None
+    build: str | None = None
+    size: int | None = None
+    #: Name to version range, in the manager's own syntax.
+    dependencies: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Stack:
+    """A framework with the CUDA runtime under it."""
+
+    name: str
+    version: str
+    manager: Manager
+    cuda: str | None
+    cudnn: str | None
+    kernels: Kernels
+
+
+@dataclass(frozen=True)
+class Lock:
+    """Everything that an install needs."""
+
+    platform: str
+    channels: tuple[str, ...]
+    packages: tuple[Package, ...]
+    stacks: tuple[Stack, ...]
+    machines: tuple[Machine, ...]
+    #: The request as the user gave it: conda specs, and requirements that come from wheels.
+    specs: tuple[str, ...] = ()
+    pip: tuple[str, ...] = ()
+
+    def managed_by(self, manager: Manager) -> tuple[Package, ...]:
+        return tuple(package for package in self.packages if package.manager == manager)
+
+    @property
+    def python(self) -> str:
+        return next(package.version for package in self.managed_by("conda") if package.name == "python")
+
+
+@dataclass(frozen=True)
+class Finding:
+    cause: Cause
+    severity: Literal["error", "warning", "info"]
+    message: str
+    fix: str
