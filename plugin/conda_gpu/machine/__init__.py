@@ -1,0 +1,6 @@
+"""The machines to plan for: this computer's driver and cards, or another's as the user describes it."""
+
+from .choose import MACHINE_FILE_LIMIT, choose_machines
+from .local import detect, require_gpu
+
+__all__ = ["MACHINE_FILE_LIMIT", "choose_machines", "detect", "require_gpu"]

@@ -1,0 +1,228 @@
+"""Asks the NVIDIA driver about this computer, and prints the answers as JSON.
+
+A driver can hang or crash its caller, so this runs in a child process. It stands alone, on any Python from 3.8:
+
+    python probe.py [nvml] [cuda] [smi]
+
+With no arguments it asks each source in that order, until the driver version and every card are known. A source's
+answer has `error` where it failed, and is null where its library or program is not installed.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+WSL_LIBRARIES = "/usr/lib/wsl/lib"
+NVML_FUNCTION_NOT_FOUND = 13
+CUDA_CAPABILITY_MAJOR = 75
+CUDA_CAPABILITY_MINOR = 76
+PF_AVX_INSTRUCTIONS_AVAILABLE = 39
+XSTATE_MASK_AVX = 4
+SEM_NO_ERROR_DIALOGS = 0x8003
+SMI_SECONDS = 8
+
+
+def host() -> dict[str, Any]:
+    """What can be known without touching the driver."""
+    return {
+        "glibc": _glibc(),
+        "avx": _avx(),
+        "wsl": "microsoft" in _read("/proc/sys/kernel/osrelease").lower(),
+        "jetson": bool(_read("/etc/nv_tegra_release")) or "tegra" in _read("/sys/devices/soc0/family").lower(),
+    }
+
+
+def nvml() -> dict[str, Any] | None:
+    if sys.platform == "win32":
+        library = _load(*_windows_homes("nvml.dll"))
+    else:
+        library = _load("libnvidia-ml.so.1", f"{WSL_LIBRARIES}/libnvidia-ml.so.1")
+    if library is None:
+        return None
+    try:
+        import pynvml
+    except ImportError:
+        return None
+    # pynvml's own search misses WSL2's folder, and in old releases one of the two Windows ones.
+    pynvml.nvmlLib = library
+
+    def ask(call: str, *arguments: object) -> Any:
+        """None where this driver, this card or this pynvml does not have the call."""
+        try:
+            answer = getattr(pynvml, call)(*arguments)
+        except (pynvml.NVMLError, AttributeError, UnicodeDecodeError):
+            return None
+        return answer.decode(errors="replace") if isinstance(answer, bytes) else answer
+
+    try:
+        try:
+            pynvml.nvmlInit()
+        except pynvml.NVMLError as error:
+            # pynvml starts with nvmlInitWithFlags, which old drivers lack.
+            if error.value != NVML_FUNCTION_NOT_FOUND:
+                raise
+            if code := library.nvmlInit_v2():
+                raise pynvml.NVMLError(code) from None
+        count = pynvml.nvmlDeviceGetCount()
+    except pynvml.NVMLError as error:
+        return {"error": str(error), "code": error.value}
+    cards: list[dict[str, Any]] = []
+    for index in range(count):
+        try:
+            handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+        except pynvml.NVMLError as error:
+            cards.append({"error": str(error), "code": error.value})
+            continue
+        memory = ask("nvmlDeviceGetMemoryInfo", handle)
+        cards.append(
+            {
+                "name": ask("nvmlDeviceGetName", handle),
+                "uuid": ask("nvmlDeviceGetUUID", handle),
+                "capability": ask("nvmlDeviceGetCudaComputeCapability", handle),
+                "memory_mib": memory.total >> 20 if memory else None,
+            }
+        )
+    return {"driver": ask("nvmlSystemGetDriverVersion"), "cuda": ask("nvmlSystemGetCudaDriverVersion"), "cards": cards}
+
+
+def cuda() -> dict[str, Any] | None:
+    """The cards as a framework sees them: after CUDA_VISIBLE_DEVICES, and in CUDA's order."""
+    if sys.platform == "win32":
+        library = _load(_windows_homes("nvcuda.dll")[0], "nvcuda64.dll", "nvcuda.dll")
+    else:
+        library = _load("libcuda.so.1", f"{WSL_LIBRARIES}/libcuda.so.1", "/usr/lib64/nvidia/libcuda.so.1")
+    if library is None:
+        return None
+    version, count = ctypes.c_int(), ctypes.c_int()
+    library.cuDriverGetVersion(ctypes.byref(version))
+    if code := library.cuInit(0) or library.cuDeviceGetCount(ctypes.byref(count)):
+        return {"error": f"CUDA error {code}", "code": code, "cuda": version.value}
+    cards: list[dict[str, Any]] = []
+    for index in range(count.value):
+        device, major, minor, memory = ctypes.c_int(), ctypes.c_int(), ctypes.c_int(), ctypes.c_size_t()
+        name = ctypes.create_string_buffer(256)
+        code = library.cuDeviceGet(ctypes.byref(device), index) or library.cuDeviceGetName(name, len(name), device)
+        for value, attribute in (major, CUDA_CAPABILITY_MAJOR), (minor, CUDA_CAPABILITY_MINOR):
+            code = code or library.cuDeviceGetAttribute(ctypes.byref(value), attribute, device)
+        if code:
+            cards.append({"error": f"CUDA error {code}", "code": code})
+            continue
+        library.cuDeviceTotalMem_v2(ctypes.byref(memory), device)
+        cards.append(
+            {
+                "name": name.value.decode(errors="replace"),
+                "capability": [major.value, minor.value],
+                "memory_mib": memory.value >> 20 or None,
+            }
+        )
+    return {"cuda": version.value, "cards": cards}
+
+
+def smi() -> dict[str, Any] | None:
+    """The text of `nvidia-smi -q`, the one layout that every release has and that cuts no names."""
+    import shutil
+    import subprocess
+
+    if sys.platform == "win32":
+        # Not by PATH: there, Windows would look in the current folder first.
+        places = _windows_homes("nvidia-smi.exe")
+    else:
+        places = ["nvidia-smi", f"{WSL_LIBRARIES}/nvidia-smi"]
+    program = next(filter(None, map(shutil.which, places)), None)
+    if program is None:
+        return None
+    try:
+        done = subprocess.run([program, "-q"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=SMI_SECONDS)
+    except subprocess.TimeoutExpired:
+        return {"error": f"nvidia-smi gave no answer in {SMI_SECONDS} seconds"}
+    text = done.stdout.decode(errors="replace")
+    if done.returncode and not text.strip():
+        return {"error": f"nvidia-smi ended with status {done.returncode}"}
+    return {"text": text}
+
+
+SOURCES: dict[str, Callable[[], dict[str, Any] | None]] = {"nvml": nvml, "cuda": cuda, "smi": smi}
+
+
+def report(sources: list[str]) -> dict[str, Any]:
+    answers = host()
+    driver_known = cards_known = False
+    for source in sources:
+        try:
+            answer = SOURCES[source]()
+        except (OSError, AttributeError) as error:
+            # On Windows, ctypes turns a crash inside a DLL into OSError. AttributeError is a missing export.
+            answer = {"error": str(error)}
+        answers[source] = answer
+        if answer and "cards" in answer:
+            driver_known = driver_known or bool(answer.get("driver")) or answers["jetson"]
+            cards = answer["cards"]
+            cards_known = cards_known or bool(answer["cuda"] and cards and all(c.get("capability") for c in cards))
+        if driver_known and cards_known:
+            break
+    answers["kernel_module"] = _read("/proc/driver/nvidia/version").partition("\n")[0]
+    return answers
+
+
+def _windows_homes(name: str) -> list[str]:
+    """Where DCH drivers put a file, then where older drivers did."""
+    system = os.environ.get("WINDIR", r"C:\Windows")
+    programs = os.environ.get("PROGRAMW6432") or os.environ.get("PROGRAMFILES", r"C:\Program Files")
+    return [rf"{system}\System32\{name}", rf"{programs}\NVIDIA Corporation\NVSMI\{name}"]
+
+
+def _load(*places: str) -> ctypes.CDLL | None:
+    for place in places:
+        try:
+            return ctypes.CDLL(place)
+        except OSError:
+            continue
+    return None
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8", errors="replace") as file:  # noqa: PTH123 (pathlib is slow to import)
+            return file.read(1 << 16)
+    except OSError:
+        return ""
+
+
+def _glibc() -> str | None:
+    if sys.platform != "linux":
+        return None
+    try:
+        return (os.confstr("CS_GNU_LIBC_VERSION") or "").partition(" ")[2] or None
+    except (ValueError, OSError):
+        return None
+
+
+def _avx() -> bool:
+    """False only for an x86 processor that is known to lack AVX."""
+    if sys.platform == "win32":
+        kernel = ctypes.WinDLL("kernel32")
+        # The first call knows of AVX only from Windows 10 2004 on.
+        return bool(
+            kernel.IsProcessorFeaturePresent(PF_AVX_INSTRUCTIONS_AVAILABLE)
+            or kernel.GetEnabledXStateFeatures() & XSTATE_MASK_AVX
+        )
+    flags = [line.split() for line in _read("/proc/cpuinfo").splitlines() if line.startswith("flags")]
+    return not flags or "avx" in flags[0]
+
+
+if __name__ == "__main__":
+    if not set(sys.argv[1:]) <= set(SOURCES):
+        sys.exit(__doc__)
+    if sys.platform == "win32":
+        # A dialog about a damaged DLL would wait for a click.
+        ctypes.WinDLL("kernel32").SetErrorMode(SEM_NO_ERROR_DIALOGS)
+    # On a line of its own, since some driver libraries print warnings to standard output.
+    print("\n" + json.dumps(report(sys.argv[1:] or list(SOURCES))), flush=True)

@@ -1,0 +1,217 @@
+"""Reads what nvidia-smi prints: its tables, `-L`, `-q`, `-q -x`, `--query-gpu` and its failures."""
+
+from __future__ import annotations
+
+import csv
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from ..catalogue.drivers import numbered_for_windows
+from ..model import Capability
+
+System = Literal["linux", "windows", "wsl"]
+
+
+@dataclass(frozen=True)
+class Card:
+    """A card as it was printed. Its name may be cut short."""
+
+    name: str
+    capability: Capability | None = None
+    memory_mib: int | None = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    cards: tuple[Card, ...]
+    driver: str | None
+    cuda: str | None
+    #: None where the text does not show it.
+    system: System | None
+    #: A line that says that the driver, or one card, does not answer.
+    fault: str | None
+    #: A line that says that there is no card, or no driver.
+    absence: str | None
+
+
+_VERSION = r"[1-9]\d\d\.\d{1,3}(?:\.\d{1,3})?"
+_DRIVER = re.compile(rf"(?:driver|kmd)[ _]version *[:>] *({_VERSION})", re.IGNORECASE)
+_TOOL = re.compile(rf"NVIDIA-SMI (?:version *: *)?({_VERSION})")
+_CUDA = re.compile(r"cuda[ _](?:umd[ _])?version *[:>] *(\d\d?\.\d\d?)\b", re.IGNORECASE)
+# The bus id tells a card's row from the rows of the process and MIG tables. Jetson prints N/A there.
+_ROW = re.compile(
+    r"\| ?(\d{1,3})\.? ([A-Za-z][^|]{0,80}?) ?(?:(?<=[ .])(On|Off|WDDM|TCC|MCDM|N/A|ERR!) ?)?\| ?(?:[0-9A-Fa-f]+:|N/A)"
+)
+_ROW_MEMORY = re.compile(r"\dMi?B ?/ ?(\d{1,7})Mi?B")
+_LISTED = re.compile(r"\bGPU (\d{1,3}): (.{1,100}?) ?(?:\((?:UUID|S/N)|$)")
+_FIELD = re.compile(r"^<(\w+)[^<>]*>([^<>]*)|^([A-Za-z][\w ]*?)(?: ?: ?(.*))?$")
+_MEMORY = re.compile(r"(\d{1,7})(?: ?Mi?B)?")
+_CAPABILITY = re.compile(r"\d\d?\.\d")
+_CARD_NAME = re.compile(r"(?:NVIDIA|GeForce|Tesla|Quadro|TITAN|GRID|NVS|RTX|Orin)(?: [\w ().-]+)|[AHT]\d+-[\w-]+")
+_FAULT = re.compile(
+    r"Failed to initialize NVML.*|NVIDIA-SMI has failed.*?(?:\.|$)|NVIDIA-SMI couldn.t find \S+ library"
+    r"|Unable to determine the device handle.*|Segmentation fault",
+    re.MULTILINE,
+)
+_ABSENCE = re.compile(
+    r"No devices (?:were )?found|^.*nvidia-smi.*(?:not found|not recognized|No such file|不是内部或外部命令|识别为).*"
+    r"|^.*(?:not found|无法将).*nvidia-smi.*",
+    re.MULTILINE,
+)
+_LONGEST_LINE = 1000
+
+
+def read_listing(text: str) -> Listing | None:
+    """What the text says about a machine, whatever surrounds it. None if it holds nothing from nvidia-smi."""
+    # Pasting through a browser or a chat changes the spaces, and turns three dots into one character.
+    text = re.sub(r"\x1b\[[\d;?]*[A-Za-z]", "", unicodedata.normalize("NFKC", text)).replace("><", ">\n<")
+    lines = [" ".join(line.split())[:_LONGEST_LINE] for line in text.splitlines()]
+    lines = [line.lstrip("> ") for line in lines if line]
+    text = "\n".join(lines)
+
+    rows = _csv_rows(lines)
+    driver = _first(_DRIVER, text) or next(
+        (row["driver_version"] for row in rows if re.fullmatch(_VERSION, row.get("driver_version", ""))), None
+    )
+    layouts = [_csv_cards(rows), _report_cards(lines), _listed_cards(lines), _table_cards(lines)]
+    fault, absence = _first(_FAULT, text), _first(_ABSENCE, text)
+    if not (any(layouts) or driver or fault or absence):
+        return None
+    return Listing(_merged(layouts), driver, _first(_CUDA, text), _system(text, driver), fault, absence)
+
+
+def _first(pattern: re.Pattern[str], text: str) -> str | None:
+    match = pattern.search(text)
+    return match[pattern.groups] if match else None
+
+
+def _merged(layouts: list[list[Card]]) -> tuple[Card, ...]:
+    """People paste several commands. The fullest list of cards wins, and the others fill its gaps."""
+    cards = max(layouts, key=len)
+    for others in layouts:
+        if len(others) == len(cards):
+            cards = [
+                Card(card.name or other.name, card.capability or other.capability, card.memory_mib or other.memory_mib)
+                for card, other in zip(cards, others, strict=True)
+            ]
+    return tuple(cards)
+
+
+def _table_cards(lines: list[str]) -> list[Card]:
+    # By index, because `nvidia-smi -l` prints the table again and again.
+    cards = {}
+    for line, below in zip(lines, [*lines[1:], ""], strict=False):
+        if row := _ROW.search(line):
+            memory = _first(_ROW_MEMORY, below)
+            cards[row[1]] = Card(row[2], memory_mib=int(memory) if memory else None)
+    return list(cards.values())
+
+
+def _listed_cards(lines: list[str]) -> list[Card]:
+    matches = (_LISTED.search(line) for line in lines)
+    # Error messages start with "GPU 0:" too.
+    cards = {m[1]: Card(m[2]) for m in matches if m and ("(UUID" in m[0] or "(S/N" in m[0] or _CARD_NAME.match(m[2]))}
+    return list(cards.values())
+
+
+def _report_cards(lines: list[str]) -> list[Card]:
+    """`-q` and its XML form have the same fields in the same order. Read by line, a partial paste works too."""
+    cards: list[Card] = []
+    previous = ""
+    for key, value in _fields(lines):
+        if key == "nvidia_smi_log" or key == "timestamp":
+            cards = []
+        elif key == "product_name":
+            cards.append(Card(value))
+        elif cards and (previous, key) == ("fb_memory_usage", "total") and (memory := _memory(value)):
+            # MIG instances report their own, smaller, memory under the same key.
+            cards[-1] = replace(cards[-1], memory_mib=max(memory, cards[-1].memory_mib or 0))
+        previous = key
+    return cards
+
+
+def _fields(lines: list[str]) -> Iterable[tuple[str, str]]:
+    for line in lines:
+        if field := _FIELD.match(line):
+            yield (field[1] or field[3]).lower().replace(" ", "_"), (field[2] or field[4] or "").strip()
+
+
+def _csv_rows(lines: list[str]) -> list[dict[str, str]]:
+    """The rows of `--query-gpu`, by field. Without a header, the command or the values' shapes name the fields."""
+    rows: dict[object, dict[str, str]] = {}
+    header: list[str] = []
+    for number, line in enumerate(lines):
+        if command := re.search(r"--query-gpu[= ]\"?([\w.,]+)", line):
+            header = [field.removeprefix("gpu_") for field in command[1].split(",")]
+            continue
+        if line.startswith(("|", "+", "<")):
+            continue
+        # A spreadsheet may have saved it again, with semicolons and quotes.
+        separator = ";" if line.count(";") > line.count(",") else ","
+        cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+        fields = [re.sub(r" ?\[.*\]$", "", cell).lower().removeprefix("gpu_") for cell in cells]
+        if {"name", "compute_cap", "driver_version"} & set(fields):
+            header = fields
+            continue
+        row = dict(zip(header, cells, strict=True)) if len(header) == len(cells) else _by_shape(cells)
+        if _is_row(row):
+            rows[row.get("index") or row.get("uuid") or row.get("pci.bus_id") or number] = row
+    return list(rows.values())
+
+
+def _by_shape(cells: list[str]) -> dict[str, str]:
+    shapes = {"name": _CARD_NAME.pattern, "driver_version": _VERSION, "compute_cap": _CAPABILITY.pattern}
+    row = {field: cell for field, shape in shapes.items() for cell in cells if re.fullmatch(shape, cell)}
+    # Of total, used and free memory, the total is the largest.
+    if sizes := [size for cell in cells if cell.endswith("MiB") and (size := _memory(cell))]:
+        row["memory.total"] = str(max(sizes))
+    return row if "name" in row else {}
+
+
+def _is_row(row: dict[str, str]) -> bool:
+    """Tells a row from a prompt or a remark that has as many commas as the header."""
+    return bool(
+        re.fullmatch(_VERSION, row.get("driver_version", ""))
+        or _CAPABILITY.fullmatch(row.get("compute_cap", ""))
+        or _CARD_NAME.fullmatch(row.get("name", ""))
+        or (len(row) > 1 and re.fullmatch(r"[A-Za-z][\w ().-]*\d[\w ().-]*", row.get("name", "")))
+    )
+
+
+def _csv_cards(rows: list[dict[str, str]]) -> list[Card]:
+    cards = []
+    for row in rows:
+        stated = row.get("compute_cap", "")
+        capability = Capability.parse(stated) if _CAPABILITY.fullmatch(stated) else None
+        if row.get("name") or capability:
+            cards.append(Card(row.get("name", ""), capability, _memory(row.get("memory.total", ""))))
+    return cards
+
+
+def _memory(text: str) -> int | None:
+    match = _MEMORY.fullmatch(text)
+    return int(match[1]) if match else None
+
+
+def _system(text: str, driver: str | None) -> System | None:
+    numbered = numbered_for_windows(driver) if driver else None
+    windows_model = re.search(r"\b(?:WDDM|TCC|MCDM)\b", text)
+    # Only the Linux program has a persistence mode. Prompts are weaker evidence: people run ssh from both systems.
+    if re.search(r"Persistence-M|persistence[ _]mode ?[:>] ?(?:Enabled|Disabled)", text, re.IGNORECASE):
+        linux = True
+    elif windows_model or numbered is False:
+        linux = not windows_model
+    elif re.search(r"^(?:\(.*?\) )?(?:PS )?[A-Za-z]:\\|nvidia-smi\.exe|MINGW64", text, re.MULTILINE):
+        linux = False
+    elif re.search(r"[$#] (?:sudo )?nvidia-smi|!nvidia-smi", text):
+        linux = True
+    else:
+        return None
+    if not linux:
+        return "windows"
+    # Under WSL2 the Linux program, with a version of its own, reports the Windows driver.
+    other_tool = driver and numbered is None and _first(_TOOL, text) not in (None, driver)
+    return "wsl" if numbered or windows_model or other_tool else "linux"
