@@ -1,0 +1,137 @@
+"""Every configured source as one index."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import requests
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import InvalidName, canonicalize_name
+from packaging.version import Version
+
+from ..errors import Cause, Refusal, without_credentials
+from .addresses import is_local, local_path
+from .background import Background
+from .cache import Cache
+from .files import DistFile, build_number, canonical, wheel_tag
+from .listing import Project
+from .metadata import MetadataReader
+from .settings import IndexSettings
+from .sloppy import parse_requirement
+from .sources import ListingReader, sources_of
+from .store import FileStore
+from .target import Target
+from .transport import Transport
+
+_THREADS = 8
+
+
+class WheelIndex:
+    """Answers are kept for the life of the object. Its methods may be called from any thread."""
+
+    def __init__(
+        self,
+        settings: IndexSettings,
+        session_for: Callable[[str], requests.Session],
+        cache_dir: Path,
+        offline: bool = False,
+    ) -> None:
+        transport = Transport(settings, session_for, offline)
+        self.settings = settings
+        self.sources = sources_of(settings)
+        self.store = FileStore(transport, cache_dir)
+        self.background = Background(_THREADS)
+        self._listings = ListingReader(transport, Cache(cache_dir / "listings-v1"), self.background)
+        self._metadata = MetadataReader(transport, Cache(cache_dir / "metadata-v1"), self.store, self.background)
+
+    def __enter__(self) -> WheelIndex:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop fetching ahead, without waiting for what is under way."""
+        self.background.close()
+
+    def prefetch(self, names: Iterable[str]) -> None:
+        """Start on these listings and return at once. A failure is raised only when the listing is asked for."""
+        for name in names:
+            self.background.start(partial(self.project, name))
+
+    def versions(self, name: str) -> Sequence[Version]:
+        """Newest first, for any platform, pre-releases and yanked ones too. Empty if no source knows the project."""
+        return self.project(name).versions
+
+    def best_file(self, name: str, version: Version | str, target: Target) -> DistFile | None:
+        """The wheel that pip would choose on the target, unless it is yanked."""
+        for file in self.wheels(name, Version(str(version)), target):
+            # A wheel built for this very Python needs no second opinion, which might cost downloading it.
+            if not file.yanked and (f"-{target.abi}-" in file.filename or self.runs_on(file, target)):
+                return file
+        return None
+
+    def requirements(self, file: DistFile) -> Sequence[Requirement]:
+        """A wheel's Requires-Dist, with the markers unevaluated."""
+        if not file.is_wheel:
+            raise Refusal(Cause.BAD_INPUT, f"What {file.filename} requires cannot be known without running its code.")
+        return self.background.once(("requirements", file.url), lambda: self._parse_requirements(file))
+
+    def project(self, name: str) -> Project:
+        return self.background.once(("project", canonical(name)), lambda: self._read_project(name))
+
+    def wheels(self, name: str, version: Version, target: Target) -> list[DistFile]:
+        """The wheels that suit the target as far as the listing tells, best first and yanked ones last."""
+        project = self.project(name)
+        ranked = []
+        for base, link in project.links(version):
+            tag = wheel_tag(link.filename)
+            rank = target.rank(tag) if tag else None
+            if rank is not None and target.admits(link.requires_python) and (file := project.file(version, base, link)):
+                ranked.append(((file.yanked, rank, -build_number(file.filename)), file))
+        return [file for _, file in sorted(ranked, key=lambda pair: pair[0])]
+
+    def sdists(self, name: str, version: Version, target: Target) -> list[DistFile]:
+        project = self.project(name)
+        files = (
+            project.file(version, base, link)
+            for base, link in project.links(version)
+            if not wheel_tag(link.filename) and target.admits(link.requires_python)
+        )
+        return sorted(filter(None, files), key=lambda file: file.yanked)
+
+    def runs_on(self, file: DistFile, target: Target) -> bool:
+        """Whether Requires-Python admits the target. Plain mirrors leave it out, and then the wheel is asked."""
+        if file.requires_python or not file.is_wheel:
+            return target.admits(file.requires_python)
+        return target.admits(self._metadata.read(file).requires_python)
+
+    def read_ahead(self, file: DistFile) -> bool:
+        """Read a wheel's metadata if that takes no whole download, and say whether it was read."""
+        return file.is_wheel and self._metadata.read_cheaply(file) is not None
+
+    def size_of(self, file: DistFile) -> int | None:
+        if is_local(file.url):
+            with suppress(OSError):
+                return local_path(file.url).stat().st_size
+        return file.size or (self._metadata.read(file).size if file.is_wheel else None)
+
+    def _read_project(self, name: str) -> Project:
+        try:
+            name = canonicalize_name(name, validate=True)
+        except InvalidName:
+            raise Refusal(Cause.BAD_INPUT, f"{without_credentials(name)!r} is not a package name.") from None
+        return Project(name, [self._listings.read(source, name) for source in self.sources])
+
+    def _parse_requirements(self, file: DistFile) -> tuple[Requirement, ...]:
+        requirements = []
+        for text in self._metadata.read(file).requires_dist:
+            try:
+                requirements.append(parse_requirement(text))
+            except InvalidRequirement:
+                message = f"{file.filename} has a requirement that cannot be read: {without_credentials(text)!r}."
+                raise Refusal(Cause.BAD_INPUT, message) from None
+        return tuple(requirements)

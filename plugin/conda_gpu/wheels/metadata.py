@@ -1,0 +1,122 @@
+"""What a wheel requires, read with as little of it downloaded as the server allows."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+import zipfile
+import zlib
+from contextlib import suppress
+from email.parser import HeaderParser
+from pathlib import Path
+from typing import IO, NamedTuple, cast
+
+from ..errors import Cause, Refusal
+from .addresses import is_local, local_path
+from .background import Background
+from .cache import Cache
+from .files import DistFile, canonical
+from .remote_file import RemoteFile
+from .store import FileStore
+from .transport import Failure, Transport, read_body
+
+MAX_METADATA_BYTES = 16 * 2**20
+#: What zipfile raises for a damaged, encrypted or oddly compressed archive.
+_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError)
+
+
+class Metadata(NamedTuple):
+    requires_dist: list[str]
+    requires_python: str | None
+    #: Of the wheel, where reading it told us.
+    size: int | None
+
+
+class MetadataReader:
+    def __init__(self, transport: Transport, cache: Cache, store: FileStore, background: Background) -> None:
+        self._transport = transport
+        self._cache = cache
+        self._store = store
+        self._once = background.once
+
+    def read(self, file: DistFile) -> Metadata:
+        return self.read_cheaply(file) or self._once(("whole", file.url), lambda: self._from_download(file))
+
+    def read_cheaply(self, file: DistFile) -> Metadata | None:
+        """None where it would take downloading the whole wheel."""
+        return self._once(("metadata", file.url), lambda: self._without_download(file))
+
+    def _without_download(self, file: DistFile) -> Metadata | None:
+        if cached := self._cache.read(_key(file)):
+            return Metadata(*json.loads(cached))
+        if is_local(file.url) or self._store.holds(file):
+            return self._from_download(file)
+        for method in (self._from_metadata_file, self._from_ranges):
+            # The whole download is the last resort, and it reports whatever is really wrong.
+            with suppress(Failure, *_UNREADABLE):
+                return self._keep(file, method(file))
+        return None
+
+    def _from_metadata_file(self, file: DistFile) -> Metadata:
+        if not file.has_metadata:
+            raise Failure("the index offers no metadata file")
+        path, mark, query = file.url.partition("?")
+
+        def fetch() -> bytes:
+            with self._transport.get(f"{path}.metadata{mark}{query}", {}) as response:
+                return read_body(response, MAX_METADATA_BYTES)
+
+        text = self._transport.retrying(fetch)
+        if file.metadata_sha256 not in (None, hashlib.sha256(text).hexdigest()):
+            raise Failure("the metadata file does not match its hash")
+        return _parse(text, file, size=None)
+
+    def _from_ranges(self, file: DistFile) -> Metadata:
+        remote = RemoteFile(self._transport, file.url, file.size)
+        return _parse(_extract(cast("IO[bytes]", remote), file), file, remote.size)
+
+    def _from_download(self, file: DistFile) -> Metadata:
+        # A local wheel is read in place; its hash is checked if it comes to be installed.
+        path = local_path(file.url) if is_local(file.url) else self._store.fetch(file)
+        try:
+            return self._keep(file, _parse(_extract(path, file), file, path.stat().st_size))
+        except _UNREADABLE as error:
+            raise Refusal(Cause.DOWNLOAD_FAILED, f"{file.url} is not a readable wheel: {error}.") from None
+
+    def _keep(self, file: DistFile, metadata: Metadata) -> Metadata:
+        self._cache.write(_key(file), json.dumps(metadata).encode())
+        return metadata
+
+
+def _key(file: DistFile) -> str:
+    if digest := file.sha256 or file.md5:
+        return digest
+    if is_local(file.url):
+        # People rebuild their own wheels under the same name.
+        with suppress(OSError):
+            status = local_path(file.url).stat()
+            return f"{file.url} {status.st_size} {status.st_mtime_ns}"
+    return f"{file.url} {file.size} {file.uploaded}"
+
+
+def _extract(wheel: Path | IO[bytes], file: DistFile) -> bytes:
+    with zipfile.ZipFile(wheel) as archive:
+        for member in archive.infolist():
+            folder, _, rest = member.filename.partition("/")
+            if rest == "METADATA" and folder.endswith(".dist-info") and canonical(folder).startswith(f"{file.name}-"):
+                if member.file_size > MAX_METADATA_BYTES:
+                    raise ValueError(f"its metadata is larger than the limit of {MAX_METADATA_BYTES // 2**20} MiB")
+                with archive.open(member) as stream:
+                    return stream.read(MAX_METADATA_BYTES)
+    raise ValueError("it has no METADATA file")
+
+
+def _parse(text: bytes, file: DistFile, size: int | None) -> Metadata:
+    # The description after the first blank line is most of the file.
+    head = re.split(rb"\n\r?\n", text, maxsplit=1)[0]
+    headers = HeaderParser().parsestr(head.decode("utf-8-sig", "replace"))
+    if canonical(str(headers["Name"]).strip()) != file.name:
+        raise ValueError(f"its metadata is not that of {file.name}")
+    requires = [" ".join(str(value).split()) for value in headers.get_all("Requires-Dist", [])]
+    return Metadata([line for line in requires if line], headers["Requires-Python"], size)

@@ -1,0 +1,138 @@
+"""The links on an index page, in JSON (PEP 691) or HTML (PEP 503)."""
+
+from __future__ import annotations
+
+import json
+import re
+from html.parser import HTMLParser
+from typing import Any, NamedTuple
+from urllib.parse import urljoin
+
+from .addresses import file_name, public
+
+_DIGESTS = {"sha256": re.compile(r"[0-9a-fA-F]{64}"), "md5": re.compile(r"[0-9a-fA-F]{32}")}
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d")
+
+
+class Link(NamedTuple):
+    """A file as a page lists it, in plain values that JSON can cache."""
+
+    filename: str
+    #: Perhaps relative to the page's base.
+    href: str
+    sha256: str | None = None
+    md5: str | None = None
+    size: int | None = None
+    #: ISO 8601 to the second, in UTC.
+    uploaded: str | None = None
+    requires_python: str | None = None
+    yanked: bool = False
+    has_metadata: bool = False
+    metadata_sha256: str | None = None
+
+
+class Page(NamedTuple):
+    base: str
+    links: list[Link]
+    etag: str | None = None
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Page:
+        base, links, etag = json.loads(data)
+        return cls(base, [Link(*link) for link in links], etag)
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(self).encode()
+
+
+def parse_page(body: bytes, url: str) -> Page:
+    """Raises ValueError if the page is neither form."""
+    # Static mirrors get the content type wrong, so the body decides.
+    text = body.decode("utf-8-sig", "replace").lstrip()
+    try:
+        if text.startswith("{"):
+            return Page(url, [_json_link(entry) for entry in json.loads(text)["files"]])
+        if text and "<" not in text:
+            raise ValueError("no markup")
+        parser = _Anchors()
+        parser.feed(text)
+        return Page(public(urljoin(url, parser.base or "")), parser.links)
+    except (KeyError, TypeError, AttributeError, AssertionError, RecursionError) as error:
+        raise ValueError("unexpected structure") from error
+
+
+def _json_link(entry: dict[str, Any]) -> Link:
+    metadata = entry.get("core-metadata", entry.get("dist-info-metadata"))
+    return _link(
+        entry["url"],
+        entry.get("hashes") or {},
+        entry.get("size"),
+        entry.get("upload-time"),
+        entry.get("requires-python"),
+        entry.get("yanked") not in (None, False),
+        metadata if isinstance(metadata, dict) else {} if metadata else None,
+    )
+
+
+class _Anchors(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.base: str | None = None
+        self.links: list[Link] = []
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        found = dict(attrs)
+        href = found.get("href")
+        if href and tag == "base" and self.base is None:
+            self.base = href
+        elif href and tag == "a":
+            metadata = found.get("data-core-metadata") or found.get("data-dist-info-metadata") or "false"
+            size = found.get("data-size") or ""
+            self.links.append(
+                _link(
+                    href.strip(),
+                    {},
+                    int(size) if size.isdecimal() else None,
+                    found.get("data-upload-time"),
+                    found.get("data-requires-python"),
+                    "data-yanked" in found,
+                    None if metadata == "false" else _pairs(metadata),
+                )
+            )
+
+
+def _link(
+    href: str,
+    hashes: dict[str, Any],
+    size: object,
+    uploaded: object,
+    requires_python: object,
+    yanked: bool,
+    metadata_hashes: dict[str, Any] | None,
+) -> Link:
+    href, _, fragment = href.partition("#")
+    if fragment:
+        hashes = {**_pairs(fragment), **hashes}
+    time = _TIME.match(uploaded) if isinstance(uploaded, str) else None
+    return Link(
+        # A lock keeps only the address, so the name must come from there, as it does for pip.
+        file_name(href),
+        public(href),
+        _digest(hashes, "sha256"),
+        _digest(hashes, "md5"),
+        size if isinstance(size, int) and size > 0 else None,
+        time[0] if time else None,
+        requires_python if requires_python and isinstance(requires_python, str) else None,
+        yanked,
+        metadata_hashes is not None,
+        _digest(metadata_hashes, "sha256") if metadata_hashes else None,
+    )
+
+
+def _pairs(text: str) -> dict[str, str]:
+    return {name: value for name, _, value in (pair.partition("=") for pair in text.split("&"))}
+
+
+def _digest(hashes: dict[str, Any], algorithm: str) -> str | None:
+    value = hashes.get(algorithm)
+    return value.lower() if isinstance(value, str) and _DIGESTS[algorithm].fullmatch(value) else None

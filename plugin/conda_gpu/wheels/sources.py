@@ -1,0 +1,154 @@
+"""Where listings come from: indexes and find-links locations, remote or local."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+from urllib.parse import quote
+
+from ..errors import Alternative, Cause, Refusal
+from .addresses import is_local, local_path, public
+from .background import Background
+from .cache import Cache
+from .listing import Listing
+from .pages import Link, Page, parse_page
+from .settings import IndexSettings
+from .transport import Failure, Transport, read_body
+
+log = logging.getLogger(__name__)
+
+MAX_AGE_SECONDS = 600
+MAX_PAGE_BYTES = 128 * 2**20
+_ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
+_NOT_A_PAGE = "its answer is not a list of files"
+
+
+@dataclass(frozen=True)
+class Source:
+    #: Without credentials.
+    url: str
+    #: The pip setting that names it.
+    setting: Literal["index-url", "extra-index-url", "find-links"]
+
+
+def sources_of(settings: IndexSettings) -> tuple[Source, ...]:
+    """In order of preference."""
+    indexes = [Source(public(settings.index_url).rstrip("/"), "index-url")]
+    indexes += [Source(public(url).rstrip("/"), "extra-index-url") for url in settings.extra_index_urls]
+    links = [Source(public(url), "find-links") for url in settings.find_links]
+    return (*(() if settings.no_index else indexes), *links)
+
+
+class ListingReader:
+    def __init__(self, transport: Transport, cache: Cache, background: Background) -> None:
+        self._transport = transport
+        self._cache = cache
+        self._once = background.once
+
+    def read(self, source: Source, name: str) -> Listing:
+        """Empty if the source does not know the project. A source that cannot say is a Refusal."""
+        try:
+            if is_local(source.url):
+                return self._local(source, name)
+            if source.setting == "find-links":
+                return self._remote_links(source.url, name)
+            return self._remote_project(f"{source.url}/{quote(name)}/", name)
+        except Failure as failure:
+            raise self._refusal(source, name, failure) from None
+
+    def _remote_project(self, url: str, name: str) -> Listing:
+        def fetch(stale: bytes | None) -> bytes | None:
+            try:
+                answer = self._fetch(url, Listing.from_bytes(stale).etag if stale else None)
+            except Failure as failure:
+                if failure.status not in (404, 410):
+                    raise
+                # Cached too, or an offline plan could not tell which index lacks which project.
+                return Listing().to_bytes()
+            return Listing.of(name, answer).to_bytes() if answer else None
+
+        return Listing.from_bytes(self._cached(url, fetch))
+
+    def _remote_links(self, url: str, name: str) -> Listing:
+        def fetch(stale: bytes | None) -> bytes | None:
+            answer = self._fetch(url, Page.from_bytes(stale).etag if stale else None)
+            return answer.to_bytes() if answer else None
+
+        return Listing.of(
+            name, self._once(("links", url), lambda: Page.from_bytes(self._cached(f"links {url}", fetch)))
+        )
+
+    def _cached(self, key: str, fetch: Callable[[bytes | None], bytes | None]) -> bytes:
+        """`fetch` is given the stale entry, and returns None if that still holds."""
+        cached = self._cache.read(key)
+        if cached and (self._transport.offline or self._cache.age(key) < MAX_AGE_SECONDS):
+            return cached
+        if fresh := self._transport.retrying(partial(fetch, cached)):
+            self._cache.write(key, fresh)
+            return fresh
+        if not cached:
+            raise Failure(_NOT_A_PAGE)
+        self._cache.renew(key)
+        return cached
+
+    def _fetch(self, url: str, etag: str | None) -> Page | None:
+        """None if the page has not changed."""
+        with self._transport.get(url, {"Accept": _ACCEPT, **({"If-None-Match": etag} if etag else {})}) as response:
+            if response.status_code == 304:
+                return None
+            page = _parse(read_body(response, MAX_PAGE_BYTES), response.url)
+            return page._replace(etag=response.headers.get("ETag"))
+
+    def _local(self, source: Source, name: str) -> Listing:
+        root = local_path(source.url)
+        try:
+            if not root.exists():
+                if source.setting == "index-url":
+                    raise Failure("there is no such folder")
+                # One pip.conf often serves computers that do not all have the folder, and pip too only warns.
+                warn = partial(log.warning, "Skipping %s, which pip's %s names: it does not exist.")
+                self._once(("absent", source), lambda: warn(root, source.setting))
+                return Listing()
+            if source.setting == "find-links":
+                return Listing.of(name, self._once(("links", source.url), lambda: _local_page(root)))
+            for place in (root / name / "index.html", root / name / "index.json", root / name):
+                if place.exists():
+                    return Listing.of(name, _local_page(place))
+        except OSError as error:
+            raise Failure(error.strerror or str(error)) from None
+        return Listing()
+
+    def _refusal(self, source: Source, name: str, failure: Failure) -> Refusal:
+        if source.setting == "index-url":
+            what, way_out = "the wheel index", "Name another index or a mirror with -i URL."
+        else:
+            what = "the extra wheel index" if source.setting == "extra-index-url" else "the find-links location"
+            way_out = f"Correct or remove pip's {source.setting} setting; `pip config debug` shows where it is set."
+        if self._transport.offline and not is_local(source.url):
+            way_out = "Run the same command once without --offline, with the same -i."
+        message = f"Cannot read the list of {name} files from {what} {source.url}: {failure}."
+        return Refusal(Cause.DOWNLOAD_FAILED, message, [Alternative(way_out)])
+
+
+def _local_page(place: Path) -> Page:
+    """The links in a page, or to the files in a folder, or to one file."""
+    if place.is_dir():
+        files = sorted(place.iterdir())
+    elif place.suffix.lower() in (".html", ".htm", ".json"):
+        if place.stat().st_size > MAX_PAGE_BYTES:
+            raise Failure(f"{place.name} is larger than the limit of {MAX_PAGE_BYTES // 2**20} MiB")
+        return _parse(place.read_bytes(), place.as_uri())
+    else:
+        files = [place]
+    return Page(place.as_uri(), [Link(file.name, file.as_uri()) for file in files])
+
+
+def _parse(body: bytes, url: str) -> Page:
+    try:
+        return parse_page(body, url)
+    except ValueError:
+        raise Failure(_NOT_A_PAGE) from None

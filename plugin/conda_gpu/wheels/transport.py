@@ -1,0 +1,179 @@
+"""HTTP requests through the injected session, with pip's settings laid over it."""
+
+from __future__ import annotations
+
+import re
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TypeVar
+from urllib.parse import urljoin, urlsplit
+
+import requests
+import urllib3
+
+from ..errors import without_credentials
+from .addresses import public
+from .credentials import Credentials
+from .settings import IndexSettings
+
+T = TypeVar("T")
+
+#: Hashes and byte ranges refer to the file as stored.
+AS_STORED = {"Accept-Encoding": "identity"}
+_CHUNK = 64 * 1024
+_MAX_REDIRECTS = 10
+
+
+class Failure(Exception):
+    """Why a request failed, as a clause for the caller's Refusal. Holds no credentials."""
+
+    def __init__(self, reason: str, *, transient: bool = False, status: int | None = None) -> None:
+        super().__init__(reason)
+        #: Worth trying again.
+        self.transient = transient
+        self.status = status
+
+
+class Transport:
+    def __init__(self, settings: IndexSettings, session_for: Callable[[str], requests.Session], offline: bool) -> None:
+        self.offline = offline
+        self.retries = settings.retries
+        self._settings = settings
+        self._session_for = session_for
+        self._credentials = Credentials((settings.index_url, *settings.extra_index_urls, *settings.find_links))
+
+    @contextmanager
+    def get(self, url: str, headers: Mapping[str, str]) -> Iterator[requests.Response]:
+        """A response below 400 whose body is still unread. Raises Failure."""
+        if self.offline:
+            raise Failure("it is not in the cache, and conda is offline")
+        # requests would carry one host's exemption from certificate checks along a redirect to any other.
+        for _ in range(_MAX_REDIRECTS + 1):
+            with self._send(url, headers) as response:
+                if not response.is_redirect:
+                    yield response
+                    return
+                try:
+                    url = urljoin(url, response.headers["Location"])
+                except ValueError:
+                    raise Failure("the server redirects to something that is no address") from None
+        raise Failure("the server redirects in a circle")
+
+    def retrying(self, attempt: Callable[[], T]) -> T:
+        for failures in range(self.retries):
+            try:
+                return attempt()
+            except Failure as failure:
+                if not failure.transient:
+                    raise
+            time.sleep(pause_after(failures))
+        return attempt()
+
+    def _send(self, url: str, headers: Mapping[str, str]) -> requests.Response:
+        settings, address = self._settings, public(url)
+        if not address.lower().startswith(("http://", "https://")):
+            raise Failure(f"{address} is not an http or https address")
+        session = self._session_for(address)
+        # conda's session has already tried again by the time it fails, and our attempts would multiply its own.
+        retried = bool(getattr(getattr(session.get_adapter(address), "max_retries", None), "total", 0))
+        try:
+            authorization = self._credentials.header_for(url)
+            response = session.get(
+                address,
+                headers={**headers, **({"Authorization": authorization} if authorization else {})},
+                # conda's own handler rewrites addresses to add channel tokens, and prompts from whatever thread.
+                auth=lambda request: request,
+                # Given per request, because environment variables override what is only set on the session.
+                proxies=dict.fromkeys(("http", "https"), settings.proxy) if settings.proxy else dict(session.proxies),
+                verify=self._verify(address, session),
+                cert=settings.client_cert or session.cert,
+                timeout=settings.timeout,
+                allow_redirects=False,
+                stream=True,
+            )
+        except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
+            raise _unreachable(error, address, retried) from None
+        if response.status_code >= 400:
+            response.close()
+            raise _refused(response.status_code, address, authorization is not None, retried)
+        return response
+
+    def _verify(self, url: str, session: requests.Session) -> bool | str | None:
+        parts = urlsplit(url)
+        host = parts.hostname or ""
+        trusted = {host, f"[{host}]", parts.netloc.lower(), f"{host}:{parts.port or 443}"}
+        verify = trusted.isdisjoint(self._settings.trusted_hosts) and (self._settings.cert or session.verify)
+        if verify is False:
+            # The user asked for this, and would otherwise be warned at every request.
+            warnings.filterwarnings("ignore", f".*'{re.escape(host)}'", urllib3.exceptions.InsecureRequestWarning)
+        return verify
+
+
+def pause_after(failures: int) -> float:
+    return min(0.1 * 2.0 ** min(failures, 10), 10.0)
+
+
+def chunks(response: requests.Response, decode: bool = False) -> Iterator[bytes]:
+    """The body as it arrives. Raises Failure if it ends early."""
+    try:
+        yield from response.raw.stream(_CHUNK, decode_content=decode)
+    except (OSError, urllib3.exceptions.HTTPError):
+        raise Failure("the connection was cut", transient=True) from None
+    # urllib3 checks this itself only from version 2.
+    if response.raw.length_remaining:
+        raise Failure("the connection was cut", transient=True)
+
+
+def read_body(response: requests.Response, limit: int, decode: bool = True) -> bytes:
+    body = bytearray()
+    for chunk in chunks(response, decode):
+        body += chunk
+        if len(body) > limit:
+            raise Failure(f"the answer is larger than the limit of {limit // 2**20} MiB")
+    return bytes(body)
+
+
+def content_range(response: requests.Response) -> tuple[int, int] | None:
+    """Where a partial answer starts, and the size of the whole file."""
+    found = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", "").strip())
+    return (int(found[1]), int(found[2])) if found and response.status_code == 206 else None
+
+
+def _host(url: str) -> str:
+    return url.split("/")[2]
+
+
+def _unreachable(error: Exception, url: str, retried: bool) -> Failure:
+    host = _host(url)
+    if isinstance(error, requests.exceptions.SSLError):
+        if "certificate" not in str(error).lower():
+            return Failure(f"no TLS connection to {host} could be made", transient=not retried)
+        return Failure(
+            f"a certificate was rejected on connecting to {host}; see pip's cert, client-cert and trusted-host "
+            "settings, and conda's ssl_verify"
+        )
+    if isinstance(error, requests.exceptions.ProxyError):
+        return Failure(f"the proxy did not connect us to {host}", transient=not retried)
+    if isinstance(error, requests.Timeout | requests.ConnectionError):
+        problem = "did not answer in time" if "timed out" in str(error) else "cannot be reached"
+        return Failure(f"{host} {problem}", transient=not retried)
+    if isinstance(error, ValueError):
+        # The error's own text may quote the proxy's address, password and all.
+        return Failure(f"the request to {host} could not be made; check its address and the proxy and TLS settings")
+    return Failure(without_credentials(str(error)))
+
+
+def _refused(status: int, url: str, sent_credentials: bool, retried: bool) -> Failure:
+    host = _host(url)
+    if status in (401, 403) and sent_credentials:
+        reason = f"{host} rejected the credentials (HTTP {status})"
+    elif status in (401, 403):
+        reason = f"{host} wants credentials (HTTP {status}); put them in the index's address or in your netrc file"
+    elif status == 407:
+        reason = "the proxy wants credentials (HTTP 407); put them in the proxy's address"
+    else:
+        reason = f"{host} answered HTTP {status}"
+    transient = status in (408, 502, 504) or (status in (429, 500, 503) and not retried)
+    return Failure(reason, transient=transient, status=status)
