@@ -21,17 +21,17 @@ _IMPLIED = frozenset({"geforce", "tesla"})
 _LAPTOP = re.compile(r"\b(?:laptop|mobile|notebook)\b|笔记本")
 _NOISE = re.compile(
     r"""
-    \b(?:sxm\d?|pci\ ?e|nvl\d*|dgxs|fhhl|hbm\d?e?|mig|pg509\ 200)\b.*  # a form factor, and whatever follows it
+    \b(?:sxm\d?|pci\ ?e|nvl\d*|dgxs|fhhl|hbm\d?e?|mig|(?<=a100\ )pg50\d)\b.*  # a form factor, and whatever follows it
     | \b\d{1,3}\ ?(?:g|gb|gib)\b | \bg?ddr\dx?\b | \b\d{3}\ bit\b
     | \b(?:with\ )?max\ ?q(?:\ design)?\b
-    | \b(?:workstation|server|founders|collectors|ceo)\ edition\b
-    | \b(?:generation|gen|lovelace|gpu|graphics|card|embedded|oem|lhr|fe|sff|v2|rev\ 2|cores|nvgpu|active|hgx)\b
+    | \b(?:workstation|server|founders|collectors|ceo|mac|sff)\ edition\b | \brev\ \w\b | \blite\ hash\ rate\b
+    | \b(?:generation|gen|lovelace|gpu|graphics|card|embedded|oem|lhr|fe|sff|v2|cores|nvgpu|active|hgx|cnx|refresh)\b
     | \b(?:developer|dev)\ ?kit\b
     """,
     re.VERBOSE,
 )
-# A virtual GPU is named after its card: GRID V100DX-8Q, NVIDIA A10-24Q, GRID A100D-1-10C.
-_VGPU = re.compile(r"(?:(?<=00)(?:dx|[dxp]))?(?:-\d)?-\d{1,3}[abcq]$")
+# A virtual GPU is named after its card: GRID V100DX-8Q, NVIDIA A10-24Q, GRID A100D-1-10C, GRID RTX6000-8Q.
+_VGPU = re.compile(r"(?:(?<=00)(?:dx|[dxpl]))?(?:-\d)?-\d{1,3}[abcq]$")
 _CAPABILITY = re.compile(r"(?:(?:cc|compute(?: capability)?) ?)?(\d\d?)\.(\d)|(?:sm|compute)[_ ]?(\d\d?)(\d)[af]?")
 _PASCAL = Capability(6, 0)
 
@@ -106,7 +106,7 @@ def _words(text: str) -> str:
 def _split(text: str) -> tuple[frozenset[str], str]:
     """A name's series words and its model: {geforce, gtx} and `980ti`."""
     if (card := _VGPU.sub("", text)) != text:
-        text = card.replace("grid", "")
+        text = card.replace("grid rtx", "quadro rtx").replace("grid", "")
     joined = _NOISE.sub("", _words(_LAPTOP.sub(" ", text))).replace(" ", "")
     return frozenset(_SERIES.findall(joined)), _SERIES.sub("", joined)
 
@@ -141,6 +141,7 @@ def _completions(stem: str) -> list[_Card]:
     # Otherwise the cut fell after the model, in words that the table leaves out.
     words = start.split()
     while not found and len(words) > 1:
+        # The cut may have taken a vGPU profile, so one is put back.
         found = _matches(" ".join(words)) or _matches(" ".join(words) + "-1q")
         words.pop()
     return found or _matches(" ".join(words))
@@ -153,7 +154,7 @@ def _near(text: str) -> list[_Card]:
         return difflib.SequenceMatcher(None, model, card.model).ratio() + 0.4 * bool(series & card.series - _IMPLIED)
 
     # Among equally close names, the newer card is the likelier one.
-    ranked = sorted(reversed(_cards()), key=likeness, reverse=True)
+    ranked = sorted(_cards(), key=lambda card: (likeness(card), card.capability), reverse=True)
     return [card for card in ranked[:4] if likeness(card) >= 0.6]
 
 

@@ -22,9 +22,9 @@ def read_text(path: str | os.PathLike[str], *, limit: int) -> str:
     name = os.fspath(path)
     data = _read_bytes(name, limit)
     # The default threshold takes tables and hashes, which are mostly punctuation and digits, for noise.
-    match = charset_normalizer.from_bytes(
-        data, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False
-    ).best()
+    guesses = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
+    # Accented UTF-8 is valid GBK too, and may score higher as that. Other text is almost never valid UTF-8.
+    match = next((g for g in guesses if "utf_8" in g.could_be_from_charset and b"\0" not in data), guesses.best())
     if match is None or _BINARY.search(text := str(match)):
         raise Refusal(Cause.BAD_INPUT, f"{name} is not a text file. Save it as plain text, in UTF-8.")
     return re.sub(r"\r+\n?", "\n", text.removeprefix("\ufeff"))

@@ -64,9 +64,14 @@ def choose_machines(
     here = detect() if need_gpu else without_cards()
     if options.driver or options.platform or options.glibc:
         return (_overridden(here, options),)
-    if not need_gpu and here.platform not in PLATFORMS:
-        raise _bad(f"conda-gpu does not plan for {here.platform}. Give --platform: one of {', '.join(PLATFORMS)}.")
+    if not need_gpu:
+        _require_supported(here.platform)
     return (here,)
+
+
+def _require_supported(platform: str) -> None:
+    if platform not in PLATFORMS:
+        raise _bad(f"conda-gpu does not plan for {platform}. Give --platform: one of {', '.join(PLATFORMS)}.")
 
 
 def _bad(message: str) -> Refusal:
@@ -160,8 +165,7 @@ def _overridden(machine: Machine, options: _Options) -> Machine:
     """`machine` with the options applied, and with what is still unknown assumed aloud."""
     notes = list(machine.notes)
     platform = options.platform or machine.platform
-    if platform not in PLATFORMS:
-        raise _bad(f"conda-gpu does not plan for {platform}. Give --platform: one of {', '.join(PLATFORMS)}.")
+    _require_supported(platform)
     windows = platform.startswith("win-")
 
     glibc = None if windows else options.glibc or machine.glibc

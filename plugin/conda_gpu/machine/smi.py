@@ -122,7 +122,7 @@ def _report_cards(lines: list[str]) -> list[Card]:
     cards: list[Card] = []
     previous = ""
     for key, value in _fields(lines):
-        if key == "nvidia_smi_log" or key == "timestamp":
+        if key in ("nvidia_smi_log", "timestamp"):
             cards = []
         elif key == "product_name":
             cards.append(Card(value))
@@ -152,7 +152,7 @@ def _csv_rows(lines: list[str]) -> list[dict[str, str]]:
         # A spreadsheet may have saved it again, with semicolons and quotes.
         separator = ";" if line.count(";") > line.count(",") else ","
         cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
-        fields = [re.sub(r" ?\[.*\]$", "", cell).lower().removeprefix("gpu_") for cell in cells]
+        fields = [re.sub(r" ?\[.*\]$", "", cell).lower().replace(" ", "_").removeprefix("gpu_") for cell in cells]
         if {"name", "compute_cap", "driver_version"} & set(fields):
             header = fields
             continue
