@@ -9,8 +9,8 @@ from types import MappingProxyType
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
-from resolvelib import BaseReporter, ResolutionImpossible, ResolutionTooDeep, Resolver
-from resolvelib.resolvers import Criterion
+from resolvelib import BaseReporter, ResolutionImpossible, ResolutionTooDeep
+from resolvelib.resolvers import Criterion, Resolution
 from resolvelib.structs import RequirementInformation
 
 from ..model import Package
@@ -84,13 +84,25 @@ def resolve(
 def _search(provider: Provider, roots: list[Need]) -> list[Candidate]:
     watch = _Watch(provider)
     try:
-        result = Resolver(provider, watch).resolve(roots, max_rounds=MAX_ROUNDS)
+        # Not `Resolver`, whose tidying up recurses without end when packages that it has dropped require each other.
+        pins = Resolution(provider, watch).resolve(roots, max_rounds=MAX_ROUNDS).mapping
     except ResolutionImpossible as error:
         raise explain(provider, list(error.causes)) from None
     except ResolutionTooDeep:
         causes = watch.latest or [RequirementInformation(roots[0], None)]
         raise explain(provider, causes, gave_up=True) from None
-    return list(result.mapping.values())
+    reached: dict[Key, Candidate] = {}
+    waiting: _Causes = [RequirementInformation(need, None) for need in roots]
+    while waiting:
+        cause = waiting.pop()
+        key = cause.requirement.key
+        # resolvelib forgets what an overruled choice required, even if that choice comes to stand after all.
+        if not pins[key].satisfies(cause.requirement.requirement):
+            raise explain(provider, [cause], gave_up=True)
+        if key not in reached:
+            reached[key] = pins[key]
+            waiting += (RequirementInformation(need, pins[key]) for need in provider.get_dependencies(pins[key]))
+    return list(reached.values())
 
 
 class _Watch(BaseReporter[Need, Candidate, Key]):
