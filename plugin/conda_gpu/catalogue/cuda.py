@@ -1,0 +1,101 @@
+"""CUDA toolkits and cuDNN: their GPU code, their packages and their library files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from ..model import Capability
+from .code import Code
+from .ranges import ANY, contains, overlap, witness
+from .tables import table
+
+#: The conda packages whose version is the CUDA version, and those whose version is cuDNN's.
+CUDA_PACKAGES = ("cudatoolkit", "cuda-version")
+CUDNN_PACKAGES = ("cudnn", "libcudnn")
+
+
+@dataclass(frozen=True)
+class Family:
+    """The packages that make up the runtime of a range of CUDA versions."""
+
+    cuda: str
+    anchor: str
+    packages: Sequence[str] = ()
+    ptxas: str | None = None
+    wheel_anchor: str | None = None
+    wheel_cudnn: str | None = None
+    wheels: Sequence[str] = ()
+    wheel_ptxas: str | None = None
+    #: The version of ptxas, where it does not follow the runtime's.
+    ptxas_version: str | None = None
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    optional: bool = False
+    check: str | None = None
+
+
+def toolkits(versions: str = ANY) -> list[str]:
+    """The known CUDA versions inside a range, as `major.minor`, newest first."""
+    return [cuda for cuda in reversed(table("cuda")["toolkits"]) if overlap(versions, f"{cuda}.*")]
+
+
+@cache
+def families() -> list[Family]:
+    return [Family(**row) for row in table("cuda")["family"]]
+
+
+@cache
+def family(cuda: str) -> Family:
+    return next(each for each in families() if contains(each.cuda, cuda))
+
+
+@cache
+def toolkit_code(cuda: str) -> Code:
+    return Code.from_row(next(row for row in table("cuda")["toolkit"] if contains(row["cuda"], cuda)))
+
+
+@cache
+def cudnn_code(cudnn: str, cuda: str) -> Code | None:
+    """None where NVIDIA never made that pair."""
+    rows = (row for row in table("cuda")["cudnn"] if contains(row["versions"], cudnn) and contains(row["cuda"], cuda))
+    return next(map(Code.from_row, rows), None)
+
+
+def cudnn_samples(versions: str, cuda: str) -> Iterator[str]:
+    """One version for each distinct kind of cuDNN inside a range."""
+    for row in table("cuda")["cudnn"]:
+        if contains(row["cuda"], cuda) and (sample := witness(row["versions"], versions)):
+            yield sample
+
+
+def cudnn_needs(cudnn: str, platform: str) -> dict[str, str]:
+    """The conda packages that a cuDNN loads, each with the reason."""
+    rows = table("cuda")["cudnn_needs"]
+    return {r["package"]: r["why"] for r in rows if r["platform"] == platform and contains(r["versions"], cudnn)}
+
+
+def toolkit_failure(cuda: str, card: Capability) -> str | None:
+    rows = table("cuda")["failure"]
+    return next((r["what"] for r in rows if contains(r["cuda"], cuda) and contains(r["cards"], str(card))), None)
+
+
+def first_ptxas(card: Capability) -> str:
+    return str(table("cuda")["first_ptxas"].get(str(card), "0"))
+
+
+def channels_with(cuda: str) -> list[str]:
+    return [row["name"] for row in table("cuda")["channel"] if contains(row["cuda"], cuda)]
+
+
+def libraries(cuda: str, cudnn: str) -> list[Library]:
+    """The library files of a runtime, in an order that they can be loaded in."""
+    return [
+        Library(row["name"], row.get("optional", False), row.get("check"))
+        for row in table("cuda")["library"]
+        if contains(row.get("cuda", ANY), cuda) and contains(row.get("cudnn", ANY), cudnn)
+    ]

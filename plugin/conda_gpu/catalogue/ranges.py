@@ -1,0 +1,60 @@
+"""Version ranges in conda's syntax, which is the one that the catalogue and the planner use."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+
+from conda.models.version import VersionOrder, VersionSpec
+from packaging.specifiers import SpecifierSet
+
+ANY = "*"
+#: No version is inside this range, so as a pin it bans a package.
+NONE = "<0a0"
+
+order = VersionOrder
+
+
+@cache
+def contains(versions: str, version: str) -> bool:
+    return bool(VersionSpec(versions).match(version))
+
+
+@cache
+def witness(*ranges: str) -> str | None:
+    """The lowest plain version inside all of `ranges`, or None where they have none in common."""
+    # Ranges are unions of intervals, so a common part starts at, or just above, a bound that one of them names.
+    bounds = {"0", *re.findall(r"\d+(?:\.\d+)*", " ".join(ranges))}
+    probes = sorted({*bounds, *(f"{bound}.0.0.0.1" for bound in bounds)}, key=lambda v: (order(v), len(v)))
+    probes += re.findall(r"\d[\w.]*[a-z]\w*", " ".join(ranges))
+    return next((probe for probe in probes if all(contains(versions, probe) for versions in ranges)), None)
+
+
+def overlap(*ranges: str) -> bool:
+    return witness(*ranges) is not None
+
+
+def both(*ranges: str) -> str:
+    """The range of the versions that are inside all of `ranges`."""
+    parts = dict.fromkeys(versions for versions in ranges if versions != ANY)
+    if len(parts) == 1:
+        return next(iter(parts))
+    return ",".join(f"({part})" if "|" in part else part for part in parts) or ANY
+
+
+def series(version: str) -> str:
+    """`major.minor`."""
+    return ".".join([*version.split("."), "0"][:2])
+
+
+def from_pep440(specifiers: SpecifierSet) -> str:
+    parts = []
+    for specifier in sorted(specifiers, key=str):
+        operator, version = specifier.operator, specifier.version
+        if operator == "~=":
+            parts += [f">={version}", version.rsplit(".", 1)[0] + ".*"]
+        elif operator in ("==", "==="):
+            parts.append(version if version.endswith(".*") else f"=={version}")
+        else:
+            parts.append(operator + version)
+    return both(*parts)

@@ -1,0 +1,145 @@
+"""Does this build, on this CUDA and cuDNN, fit these machines? And if not, why."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from ..errors import Cause
+from ..model import Gpu, Kernels, Machine
+from . import cuda as runtimes
+from .drivers import driver_runs, minimum_driver
+from .frameworks import Build, Framework
+from .ranges import order, series
+
+#: Where several causes hold, the one with the lowest number is reported.
+PRECEDENCE = {
+    Cause.CONFLICT: 1,
+    Cause.NO_GPU_BUILD: 2,
+    Cause.CARD_TOO_OLD: 3,
+    Cause.CARD_TOO_NEW: 3,
+    Cause.DRIVER_TOO_OLD: 4,
+    Cause.CPU_TOO_OLD: 5,
+    Cause.SYSTEM_TOO_OLD: 5,
+    Cause.NOT_IN_CHANNELS: 6,
+    Cause.DOWNLOAD_FAILED: 7,
+}
+
+
+@dataclass(frozen=True)
+class Misfit:
+    cause: Cause
+    #: A clause with no full stop, so that it can stand inside a longer sentence.
+    message: str
+    #: The oldest driver that would mend it.
+    driver: str | None = None
+    #: What else would mend it, as sentences.
+    advice: tuple[str, ...] = ()
+
+
+def first(misfits: Iterable[Misfit]) -> Misfit | None:
+    """The misfit to report, of several that hold at once. Of two drivers, only the newer mends both."""
+    newest_driver_first = sorted(misfits, key=lambda misfit: order(misfit.driver or "0"), reverse=True)
+    return min(newest_driver_first, key=lambda misfit: PRECEDENCE[misfit.cause], default=None)
+
+
+def mildest(misfits: Iterable[Misfit]) -> Misfit:
+    """The misfit to report, of several that each stop another option: the one closest to working."""
+    return min(misfits, key=distance)
+
+
+def distance(misfit: Misfit) -> tuple[object, ...]:
+    """Sorts misfits by how far from working they are."""
+    return -PRECEDENCE[misfit.cause], order(misfit.driver or "0")
+
+
+def card(gpu: Gpu) -> str:
+    return f"the {gpu.name} (compute {gpu.capability})"
+
+
+def kernels(build: Build, machines: Sequence[Machine]) -> Kernels:
+    support = {build.code.support(gpu.capability) for m in machines for gpu in m.gpus} if build.code else {"none"}
+    return "none" if "none" in support else "jit" if "jit" in support else "native"
+
+
+def misfit(build: Build, cuda: str, cudnn: str, machines: Sequence[Machine]) -> Misfit | None:
+    """What stops a whole stack, or None where it fits every card of every machine."""
+    return first(
+        found
+        for machine in machines
+        for found in (*_of_build(build, machine), *_of_runtime(build, series(cuda), cudnn, machine))
+    )
+
+
+def best_case(build: Build, machines: Sequence[Machine]) -> Misfit | None:
+    """What stops a build whichever CUDA and cuDNN it gets, or None where some pair fits."""
+    if build.code is None:
+        return Misfit(Cause.NO_GPU_BUILD, f"{build} has no GPU build for {machines[0].platform}")
+    found = []
+    for cuda in runtimes.toolkits(build.cuda):
+        for cudnn in runtimes.cudnn_samples(build.cudnn, cuda):
+            if not (stop := misfit(build, cuda, cudnn, machines)):
+                return None
+            found.append(stop)
+    return mildest(found) if found else Misfit(Cause.CONFLICT, f"no cuDNN {build.cudnn} exists for CUDA {build.cuda}")
+
+
+def system_misfit(build: Build, machine: Machine) -> Misfit | None:
+    """What stops a build even on the CPU."""
+    if build.needs_avx and not machine.avx:
+        return Misfit(Cause.CPU_TOO_OLD, f"the wheel of {build} needs a processor with AVX")
+    if build.glibc and machine.glibc and order(machine.glibc) < order(build.glibc):
+        return Misfit(Cause.SYSTEM_TOO_OLD, f"{build} needs glibc {build.glibc}, and the system has {machine.glibc}")
+    return None
+
+
+def newest_wheel(framework: Framework, machine: Machine) -> Build | Misfit:
+    """The best official build that a machine can run, by the catalogue alone, or what stops them all."""
+    builds = [framework.wheel(release, release.series, machine.platform) for release in framework.releases]
+    stops = {build: best_case(build, [machine]) for build in builds}
+    fitting = [build for build, stop in stops.items() if stop is None]
+    if fitting:
+        return min(fitting, key=lambda build: kernels(build, [machine]) != "native")
+    return mildest(stop for stop in reversed(stops.values()) if stop)
+
+
+def _of_build(build: Build, machine: Machine) -> Iterator[Misfit]:
+    assert build.code
+    for gpu in machine.gpus:
+        support = build.code.support(gpu.capability)
+        if support == "none":
+            yield Misfit(build.code.side(gpu.capability), f"{build} has no code for {card(gpu)}")
+        elif what := build.failure(gpu.capability):
+            yield Misfit(Cause.CARD_TOO_NEW, f"{build} is known to fail on {card(gpu)}: {what}")
+        elif support != "native":
+            subject = f"on {card(gpu)} the driver must compile kernels of {build}, which"
+            yield from _of_driver(machine, build.code.ptx_cuda, subject, full=True)
+    if found := system_misfit(build, machine):
+        yield found
+
+
+def _of_runtime(build: Build, cuda: str, cudnn: str, machine: Machine) -> Iterator[Misfit]:
+    toolkit, network = runtimes.toolkit_code(cuda), runtimes.cudnn_code(cudnn, cuda)
+    ptxas = runtimes.family(cuda).ptxas_version or cuda
+    if network is None:
+        yield Misfit(Cause.CONFLICT, f"cuDNN {cudnn} does not run on CUDA {cuda}")
+        return
+    for gpu in machine.gpus:
+        capability = gpu.capability
+        if toolkit.support(capability) != "native":
+            yield Misfit(toolkit.side(capability), f"CUDA {cuda}, under {build}, has no code for {card(gpu)}")
+        elif what := runtimes.toolkit_failure(cuda, capability):
+            yield Misfit(Cause.CARD_TOO_NEW, f"CUDA {cuda}, under {build}, is known to fail on {card(gpu)}: {what}")
+        elif network.support(capability) != "native":
+            message = f"cuDNN {series(cudnn)}, under {build}, does not support {card(gpu)}"
+            yield Misfit(network.side(capability), message)
+        elif build.needs_ptxas and order(ptxas) < order(runtimes.first_ptxas(capability)):
+            yield Misfit(Cause.CARD_TOO_NEW, f"the ptxas of CUDA {ptxas}, under {build}, does not know {card(gpu)}")
+    yield from _of_driver(machine, cuda, f"{build} runs on CUDA {cuda}, which", full=False)
+
+
+def _of_driver(machine: Machine, cuda: str, subject: str, *, full: bool) -> Iterator[Misfit]:
+    if machine.driver and not driver_runs(machine, cuda, full=full):
+        needed = minimum_driver(cuda, windows=machine.windows or machine.wsl, full=full)
+        present = machine.driver.version or f"one for CUDA {machine.driver.cuda}"
+        yield Misfit(Cause.DRIVER_TOO_OLD, f"{subject} needs driver {needed} or newer, and there is {present}", needed)

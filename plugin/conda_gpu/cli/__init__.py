@@ -1,0 +1,1 @@
+"""The commands: their options, and their text and JSON output."""

@@ -1,0 +1,59 @@
+"""The command lines. conda builds these on every run, so nothing heavy is imported here."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser
+
+from conda.cli import helpers
+
+
+def create(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "gpu_specs",
+        nargs="*",
+        metavar="SPEC",
+        help="conda specs, such as tensorflow=2.10, python=3.9 or pandas. Default: the newest TensorFlow that fits.",
+    )
+    what = parser.add_argument_group("What to install")
+    what.add_argument(
+        "--pip", action="append", default=[], metavar="REQUIREMENT", help="A package to take from a wheel. Repeatable."
+    )
+    what.add_argument("-i", "--index-url", metavar="URL", help="The wheel index. Default: pip's configuration.")
+    what.add_argument("--cpu", action="store_true", help="Make an environment that does not use the GPU.")
+    what.add_argument(
+        "--allow-unsupported", action="store_true", help="Install a stack that the rules refuse, with a warning."
+    )
+    what.add_argument("--no-check", action="store_true", help="Skip the self-test after installing.")
+    _machine(parser)
+    helpers.add_parser_prefix(parser)
+    helpers.add_parser_channels(parser)
+    helpers.add_parser_solver(parser)
+    helpers.add_parser_networking(parser)
+    helpers.add_output_and_prompt_options(parser)
+
+
+def info(parser: ArgumentParser) -> None:
+    _machine(parser)
+    helpers.add_parser_json(parser)
+
+
+def _machine(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("Which machine (default: this one)")
+    group.add_argument(
+        "--gpu",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help='A card by name ("RTX 3060") or compute capability (8.6). Repeatable.',
+    )
+    group.add_argument("--driver", metavar="VERSION", help="The driver. Default with --gpu: the newest for the card.")
+    # conda would take an argument named `platform` for its own setting, before we have checked it.
+    group.add_argument("--platform", dest="gpu_platform", metavar="SUBDIR", help="linux-64, linux-aarch64 or win-64.")
+    group.add_argument("--glibc", metavar="VERSION", help="The glibc of another Linux machine. Default: 2.28.")
+    group.add_argument(
+        "--machine",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="The output of `conda gpu-info --json`, or of nvidia-smi. Repeatable.",
+    )

@@ -1,0 +1,41 @@
+"""Standard output: text for people, or exactly one JSON document."""
+
+from __future__ import annotations
+
+import io
+import json
+import sys
+from collections.abc import Iterable, Sequence
+
+from conda.base.context import context
+
+
+def survive_any_code_page() -> None:
+    """A piped Windows console has a code page that may lack the characters of a path or a card's name."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def say(*lines: str) -> None:
+    if not context.json:
+        print(*lines, sep="\n", flush=True)
+
+
+def progress(line: str) -> None:
+    if not context.quiet:
+        say(f"{line}...")
+
+
+def table(rows: Iterable[Sequence[str]]) -> list[str]:
+    rows = list(rows)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows
+    ]
+
+
+def document(content: object) -> None:
+    # In ASCII, which reads the same under every code page.
+    if context.json:
+        print(json.dumps(content, indent=2), flush=True)

@@ -1,0 +1,75 @@
+"""What the channels hold."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+from conda.base.constants import ChannelPriority
+from conda.base.context import context
+from conda.core import subdir_data
+from conda.models.channel import Channel, all_channel_urls
+from conda.models.match_spec import MatchSpec
+from conda.models.records import PackageRecord
+
+from ..catalogue.ranges import ANY, NONE, both, overlap
+
+# The function reads sharded indexes too. Older condas have only the method.
+_query_all = getattr(subdir_data, "query_all", subdir_data.SubdirData.query_all)
+
+
+class ChannelIndex:
+    """The records of some channels for conda's current platform, read by name as they are asked for."""
+
+    def __init__(self, channels: Sequence[str]) -> None:
+        self.channels = tuple(channels)
+        self._records: dict[tuple[str, str | None], tuple[PackageRecord, ...]] = {}
+
+    def matching(self, spec: MatchSpec | str) -> list[PackageRecord]:
+        spec = MatchSpec(spec)
+        channel = spec.get_exact_value("channel")
+        key = (spec.name, channel.canonical_name if channel else None)
+        if key not in self._records:
+            self._records[key] = self._read(spec.name, [channel] if channel else self.channels)
+        return [record for record in self._records[key] if spec.match(record)]
+
+    def installable(self, spec: MatchSpec | str, limits: Mapping[str, str]) -> list[PackageRecord]:
+        """The records of a spec that `limits`, a range by name, does not rule out. The solver has the last word."""
+        return [record for record in self.matching(spec) if not ruled_out_by(record, limits)]
+
+    @staticmethod
+    def _read(name: str, channels: Sequence[str | Channel]) -> tuple[PackageRecord, ...]:
+        records = tuple(_query_all(MatchSpec(name=name), channels, context.subdirs))
+        if context.channel_priority is ChannelPriority.STRICT:
+            for channel in channels:
+                urls = tuple(url + "/" for url in all_channel_urls([channel], context.subdirs, with_credentials=False))
+                if own := tuple(r for r in records if (r.channel.url(with_credentials=False) + "/").startswith(urls)):
+                    return own
+        return records
+
+
+def ruled_out_by(record: PackageRecord, limits: Mapping[str, str]) -> str | None:
+    """The name of a limit that this record, or what it asks for, falls outside of."""
+    if record.name in limits and not overlap(limits[record.name], f"=={record.version}"):
+        return str(record.name)
+    for entries, required in ((record.depends, True), (record.constrains, False)):
+        for name, versions in map(_split, entries):
+            if name in limits and (required if limits[name] == NONE else not overlap(limits[name], versions)):
+                return name
+    return None
+
+
+def needs(record: PackageRecord, *names: str) -> str | None:
+    """The range of versions in which a record depends on any of `names`. None where it depends on none."""
+    ranges = [versions for name, versions in map(_split, record.depends) if name in names]
+    return both(*ranges) if ranges else None
+
+
+def dependency_names(record: PackageRecord) -> list[str]:
+    return [name for name, _ in map(_split, record.depends)]
+
+
+@cache
+def _split(dependency: str) -> tuple[str, str]:
+    spec = MatchSpec(dependency)
+    return spec.name, str(spec.version or ANY)

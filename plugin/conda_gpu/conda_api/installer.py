@@ -1,0 +1,104 @@
+"""Downloads and links the conda half of a lock."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext, redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+
+from conda import CondaError, CondaMultiError
+from conda.base.context import context
+from conda.core.link import PrefixSetup, UnlinkLinkTransaction
+from conda.core.package_cache_data import PackageCacheData, ProgressiveFetchExtract
+from conda.core.prefix_data import PrefixData
+from conda.exceptions import CondaSignalInterrupt
+from conda.gateways.disk.read import compute_sum
+from conda.models.match_spec import MatchSpec
+from conda.models.prefix_graph import PrefixGraph
+from conda.models.records import PackageCacheRecord, PackageRecord
+
+from ..errors import Alternative, Cause, Refusal, without_credentials
+from ..model import Package
+from .settings import with_credentials
+
+# conda tries once, and resumes a cut download when asked again.
+_ATTEMPTS = 4
+
+
+def cached(package: Package) -> PackageCacheRecord | None:
+    """The unpacked copy of exactly this file in conda's caches, whichever mirror it came from."""
+    spec = MatchSpec(name=package.name, version=f"=={package.version}", build=package.build, **_hashes(package))
+    return next((record for record in PackageCacheData.query_all(spec) if record.is_extracted), None)
+
+
+def fetch(packages: Sequence[Package]) -> list[Package]:
+    """Fill conda's cache, checking hashes. Returns the packages with any hash that their channel did not state."""
+    failure = ""
+    for attempt in range(_ATTEMPTS + 1):
+        if not (missing := [package for package in packages if not cached(package)]):
+            return [_with_hashes(package) for package in packages]
+        if context.offline and (remote := [p for p in missing if not p.url.startswith("file:")]):
+            names = ", ".join(package.name for package in remote)
+            raise Refusal(Cause.DOWNLOAD_FAILED, f"Not in conda's cache: {names}.", [Alternative("Drop --offline.")])
+        if attempt == _ATTEMPTS:
+            break
+        try:
+            with _quiet_under_json():
+                specs = [MatchSpec(with_credentials(package.url), **_hashes(package)) for package in missing]
+                ProgressiveFetchExtract(specs).execute()
+        except (CondaError, OSError) as error:
+            failure = _explain(error)
+    files = ", ".join(package.url.rsplit("/", 1)[-1] for package in missing)
+    again = Alternative("Run the command again: what has arrived is kept.")
+    raise Refusal(Cause.DOWNLOAD_FAILED, f"Could not download and unpack {files}.\n{failure}", [again])
+
+
+def link(prefix: Path, packages: Sequence[Package], history: Iterable[str]) -> None:
+    """Make a new environment of fetched packages. `history` is what later solves should treat as requested."""
+    # A package's own metadata may be out of date: the lock has its dependencies as the channel corrected them.
+    records = [
+        PackageRecord.from_objects(
+            cached(p), depends=[f"{name} {limit}".strip() for name, limit in p.dependencies.items()]
+        )
+        for p in packages
+    ]
+    PrefixData._cache_.clear()
+    setup = PrefixSetup(str(prefix), (), tuple(PrefixGraph(records).graph), (), tuple(map(MatchSpec, history)), ())
+    try:
+        with _quiet_under_json():
+            UnlinkLinkTransaction(setup).execute()
+    except (CondaError, OSError) as error:
+        raise Refusal(Cause.INSTALL_FAILED, f"conda could not install the packages.\n{_explain(error)}") from None
+
+
+def _hashes(package: Package) -> dict[str, str]:
+    if package.sha256:
+        return {"sha256": package.sha256}
+    return {"md5": package.md5} if package.md5 else {}
+
+
+def _with_hashes(package: Package) -> Package:
+    record = cached(package)
+    assert record
+
+    def digest(kind: str) -> str | None:
+        known = getattr(package, kind) or record.get(kind, None)
+        return known or (compute_sum(record.package_tarball_full_path, kind) if record.is_fetched else None)
+
+    return replace(package, md5=digest("md5"), sha256=digest("sha256"))
+
+
+def _quiet_under_json() -> redirect_stdout[io.StringIO] | nullcontext[None]:
+    """conda reports progress as further JSON documents, and we promise one."""
+    return redirect_stdout(io.StringIO()) if context.json else nullcontext()
+
+
+def _explain(error: BaseException) -> str:
+    """The error's text. conda wraps Ctrl-C like any failure, so that is raised again here."""
+    if isinstance(error, CondaMultiError):
+        return "\n".join(dict.fromkeys(_explain(each) for each in error.errors if isinstance(each, BaseException)))
+    if isinstance(error, (CondaSignalInterrupt, KeyboardInterrupt)):
+        raise KeyboardInterrupt from None
+    return without_credentials(str(error).strip())

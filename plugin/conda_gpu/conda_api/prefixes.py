@@ -1,0 +1,48 @@
+"""The environment that a command line names."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from conda import CondaError
+from conda.base.context import context
+from conda.core.prefix_data import PrefixData
+
+from ..errors import Alternative, Cause, Refusal
+
+
+def target_prefix() -> Path:
+    """The prefix of -n or -p, if an environment may be made there."""
+    try:
+        prefix = Path(context.target_prefix)
+        # A link stands for its target, which may be on a larger disk.
+        prefix = prefix.resolve() if prefix.is_symlink() else prefix
+        for protected in (context.root_prefix, context.conda_prefix):
+            if Path(protected).resolve().is_relative_to(prefix.resolve()):
+                raise Refusal(
+                    Cause.BAD_INPUT, f"{prefix} holds conda itself, and is never replaced. Choose another name."
+                )
+        PrefixData.from_context(validate=True)
+    except Refusal:
+        raise
+    except (CondaError, OSError) as error:
+        raise Refusal(Cause.BAD_INPUT, str(error).strip()) from None
+    return prefix
+
+
+def check_replaceable(prefix: Path) -> None:
+    other = Alternative("Choose another name or folder.")
+    if not (prefix / "conda-meta").is_dir():
+        raise Refusal(Cause.ENVIRONMENT_EXISTS, f"{prefix} exists and is not a conda environment.", [other])
+    if (prefix / "conda-meta" / "frozen").exists():
+        raise Refusal(Cause.ENVIRONMENT_EXISTS, f"{prefix} is frozen.", [other])
+
+
+def activation_name(prefix: Path) -> str:
+    """What to type after `conda activate`."""
+    name = PrefixData(prefix).name or str(prefix)
+    return name if all(char.isalnum() or char in "-_./\\:" for char in name) else f'"{name}"'
+
+
+def native_platform() -> str:
+    return str(context._native_subdir())

@@ -1,0 +1,87 @@
+"""conda's configuration, and how to make it describe another machine for a while."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import requests
+from conda.base.context import context, validate_channels
+from conda.core.package_cache_data import PackageCacheData
+from conda.gateways.connection.session import get_session
+from conda.models.channel import Channel, all_channel_urls
+from conda.plugins.virtual_packages import cuda
+
+from ..errors import Alternative, Cause, Refusal, without_credentials
+
+# Seconds: long enough that one plan asks each channel for its index once.
+_INDEX_LIFETIME = 600
+
+
+def channels() -> tuple[str, ...]:
+    """The configured channels, which may hold credentials."""
+    if not (configured := validate_channels(context.channels)):
+        raise Refusal(Cause.BAD_INPUT, "No conda channel is configured.", [Alternative("Add -c conda-forge.")])
+    return tuple(configured)
+
+
+def channel_name(channel: str) -> str:
+    return without_credentials(Channel(channel).canonical_name)
+
+
+def with_credentials(url: str) -> str:
+    """A package's address with the credentials of the configured channel that it is on."""
+    for base in all_channel_urls(context.channels, with_credentials=True):
+        if url.startswith((plain := without_credentials(base)) + "/"):
+            return str(base + url[len(plain) :])
+    return url
+
+
+def session_for(url: str) -> requests.Session:
+    """An HTTP session with conda's proxies, certificates and retries."""
+    session: requests.Session = get_session(url)
+    return session
+
+
+def cache_dir() -> Path:
+    """Our caches live inside conda's, so that they follow `pkgs_dirs` off a small home folder."""
+    return Path(PackageCacheData.first_writable().pkgs_dir, "cache", "conda-gpu")
+
+
+@contextmanager
+def targeting(platform: str, cuda_version: str | None, glibc: str | None) -> Iterator[None]:
+    """Make conda see this machine instead of the one that it runs on. The state is process-wide."""
+    variables = {"CONDA_SUBDIR": platform, "CONDA_OVERRIDE_CUDA": cuda_version or ""}
+    if context.local_repodata_ttl == 1:  # The default: a mirror that sends no cache headers is asked for every solve.
+        variables["CONDA_LOCAL_REPODATA_TTL"] = str(_INDEX_LIFETIME)
+    if glibc:
+        variables["CONDA_OVERRIDE_GLIBC"] = glibc
+    if platform.split("-")[0] != context._native_subdir().split("-")[0]:
+        # Versions of the other system, which conda cannot read here.
+        variables |= {"CONDA_OVERRIDE_WIN": "10", "CONDA_OVERRIDE_LINUX": "4.18"}
+    with _variables(variables):
+        yield
+
+
+@contextmanager
+def _variables(variables: Mapping[str, str]) -> Iterator[None]:
+    saved = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    _reread()
+    try:
+        yield
+    finally:
+        for name, value in saved.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+        _reread()
+
+
+def _reread() -> None:
+    # reset_context() alone would forget the command line, --json included.
+    context.__init__(argparse_args=context._argparse_args)
+    cuda.cached_cuda_version.cache_clear()

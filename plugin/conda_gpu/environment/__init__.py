@@ -1,0 +1,1 @@
+"""Builds an environment from a lock: install, wire, check."""

@@ -1,0 +1,149 @@
+"""Runs the self-test inside an environment, and turns its report into a verdict."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from ..catalogue import cuda
+from ..catalogue.frameworks import frameworks
+from ..errors import Cause
+from ..model import Finding, Stack
+from .layout import SCRIPTS, Layout
+
+#: Seconds, by the plan's kernels. Compiling a whole framework's PTX can take more than half an hour.
+TIME_LIMITS = {"native": 900, "none": 900, "jit": 3600}
+
+_SIGNS = (
+    (r"out of memory|OUT_OF_MEMORY|ALLOC_FAILED|ResourceExhausted", Cause.OUT_OF_MEMORY),
+    (r"no kernel image|NO_BINARY_FOR_GPU|INVALID_PTX", Cause.CARD_TOO_NEW),
+    (r"driver version is insufficient|UNSUPPORTED_PTX_VERSION|unsupported toolchain", Cause.DRIVER_TOO_OLD),
+    (r"Illegal instruction|compiled to use AVX", Cause.CPU_TOO_OLD),
+    (
+        r"cannot open shared object|DLL load failed|Could not (load|locate) (library )?(libcudnn|cudnn|zlib)",
+        Cause.MISSING_LIBRARY,
+    ),
+)
+_FIXES = {
+    Cause.SHADOWED_PACKAGE: "Take that folder out of PYTHONPATH, or remove the copy in it.",
+    Cause.OUT_OF_MEMORY: "Stop what is using the card (nvidia-smi lists it), and try the environment again.",
+    Cause.CARD_TOO_NEW: "Ask for a newer release of the framework.",
+    Cause.DRIVER_TOO_OLD: "Update the NVIDIA driver.",
+    Cause.CPU_TOO_OLD: "Ask for conda's build of the framework, which needs no AVX.",
+    Cause.MISSING_LIBRARY: "Run `conda clean --packages`, and create the environment again.",
+    Cause.WRONG_LIBRARY: "Take the other CUDA out of LD_PRELOAD and of Python's own folder.",
+    Cause.INCOMPATIBLE_PACKAGE: "Create the environment with fewer packages, to find the one at fault.",
+    Cause.GPU_FAILED: "Check that nvidia-smi shows the card healthy, and that other CUDA programs run on it.",
+    Cause.SLOW_PATH: "Train a small model yourself, and let it run until it ends.",
+}
+
+Status = Literal["passed", "no-gpu-here", "inconclusive", "skipped", "failed"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    findings: tuple[Finding, ...] = ()
+    #: What ran well and what could not be tried, as phrases such as "loading cudnn".
+    proven: tuple[str, ...] = ()
+    unproven: tuple[str, ...] = ()
+
+
+def check(layout: Layout, time_limit: float | None = None) -> Verdict:
+    (stack,) = layout.lock.stacks
+    use_gpu = stack.cuda is not None and all(machine.local for machine in layout.lock.machines)
+    events, output, ending = _run(layout, _settings(layout, stack, use_gpu), time_limit or TIME_LIMITS[stack.kernels])
+    last = {event["step"]: event for event in events}.values()
+    findings = [_finding(event, output, ending) for event in last if event["result"] in ("failed", "started")]
+    if not findings and not any(event["kind"] == "end" for event in events):
+        findings.append(_finding({"kind": "import", "step": "running Python", "result": "started"}, output, ending))
+
+    proven = tuple(event["step"] for event in last if event["result"] == "passed" and event["kind"] != "end")
+    unproven = [event["step"] for event in last if event["result"] == "unproven"]
+    if not any(event["kind"] in ("cpu", "gpu") for event in events):
+        unproven.append("everything after the import")
+    if stack.cuda and not use_gpu:
+        unproven += [f"training on the {gpu.name}" for machine in layout.lock.machines for gpu in machine.gpus]
+    status: Status = "passed" if use_gpu else "no-gpu-here"
+    if findings:
+        status = "failed" if any(finding.severity == "error" for finding in findings) else "inconclusive"
+    return Verdict(status, tuple(findings), proven, tuple(dict.fromkeys(unproven)))
+
+
+def _settings(layout: Layout, stack: Stack, use_gpu: bool) -> dict[str, Any]:
+    framework = frameworks()[stack.name]
+    gpus = [gpu for machine in layout.lock.machines for gpu in machine.gpus]
+    libraries = cuda.libraries(stack.cuda, stack.cudnn) if stack.cuda and stack.cudnn else []
+    compiles = stack.kernels != "none" and framework.holds("needs_ptxas", stack.version)
+    return {
+        "module": framework.data["module"],
+        "libraries": [
+            {"name": library.name, "path": str(layout.library(library.name) or ""), "check": library.check}
+            for library in libraries
+            if not library.optional
+        ],
+        "ptxas_for": sorted({str(gpu.capability) for gpu in gpus}) if compiles else [],
+        "use_gpu": use_gpu,
+        "cards": len(gpus),
+        "links_driver": bool(stack.cuda) and framework.holds("links_driver", stack.version),
+    }
+
+
+def _run(layout: Layout, settings: dict[str, Any], time_limit: float) -> tuple[list[dict[str, Any]], str, str | None]:
+    """The report's events, what the process printed, and how it ended: None where it ran out of time."""
+    # Otherwise as the user would start it, with their variables and no activation, so that their traps are met here.
+    variables = os.environ | {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "TF_MIN_GPU_MULTIPROCESSOR_COUNT": "1"}
+    if not settings["use_gpu"]:
+        variables["CUDA_VISIBLE_DEVICES"] = "-1"
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        request, report, log = (Path(folder, name) for name in ("settings.json", "report", "log"))
+        request.write_text(json.dumps(settings), encoding="ascii")
+        report.touch()
+        command = [layout.python, SCRIPTS / "selftest.py", request, report]
+        ending: str | None
+        try:
+            with log.open("wb") as out:
+                done = subprocess.run(
+                    command,
+                    cwd=folder,
+                    env=variables,
+                    stdin=subprocess.DEVNULL,
+                    stdout=out,
+                    stderr=out,
+                    timeout=time_limit,
+                )
+            # SIGILL, and Windows' status for the same.
+            illegal = done.returncode in (-4, 0xC000001D)
+            ending = "Illegal instruction" if illegal else f"exit status {done.returncode}"
+        except subprocess.TimeoutExpired:
+            ending = None
+        except OSError as error:
+            ending = str(error)
+        events = [json.loads(line) for line in report.read_text(encoding="ascii").splitlines() if line.endswith("}")]
+        return events, log.read_text(encoding="utf-8", errors="replace"), ending
+
+
+def _finding(event: dict[str, Any], output: str, ending: str | None) -> Finding:
+    if event["result"] == "failed":
+        text = event["message"]
+    elif ending is None:
+        message = f"The self-test ran out of time while {event['step']}."
+        return Finding(Cause.SLOW_PATH, "warning", message, _FIXES[Cause.SLOW_PATH])
+    else:
+        text = "\n".join([f"Python stopped ({ending}).", *output.strip().splitlines()[-3:]])
+    usual = {"gpu": Cause.GPU_FAILED, "library": Cause.MISSING_LIBRARY}.get(event["kind"], Cause.INCOMPATIBLE_PACKAGE)
+    # A full card shows as a failure to start cuDNN or cuBLAS, with the real cause only in the log.
+    signs = (
+        cause
+        for pattern, cause in _SIGNS
+        if re.search(pattern, output if cause is Cause.OUT_OF_MEMORY and event["kind"] == "gpu" else text)
+    )
+    cause = Cause(event["cause"]) if event.get("cause") else next(signs, usual)
+    severity: Literal["warning", "error"] = "warning" if cause is Cause.OUT_OF_MEMORY else "error"
+    return Finding(cause, severity, f"While {event['step']}: {text.strip()[-1500:]}", _FIXES[cause])

@@ -1,0 +1,61 @@
+"""Where things are inside an environment."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..catalogue.ranges import series
+from ..model import Lock
+
+SCRIPTS = Path(__file__).parent / "scripts"
+
+
+@dataclass(frozen=True)
+class Layout:
+    prefix: Path
+    lock: Lock
+
+    @property
+    def windows(self) -> bool:
+        return self.lock.platform.startswith("win-")
+
+    @property
+    def python(self) -> Path:
+        return self.prefix / ("python.exe" if self.windows else "bin/python")
+
+    @property
+    def site_packages(self) -> Path:
+        return self.prefix / ("Lib" if self.windows else f"lib/python{series(self.lock.python)}") / "site-packages"
+
+    @property
+    def conda_libraries(self) -> Path:
+        return self.prefix / ("Library/bin" if self.windows else "lib")
+
+    @property
+    def library_folders(self) -> list[Path]:
+        """Where CUDA's libraries may be. The folders of the runtime that the plan chose come first."""
+        wheels = sorted(self.site_packages.glob("nvidia/*/bin" if self.windows else "nvidia/*/lib"))
+        from_conda = any(package.name == "cudnn" for package in self.lock.managed_by("conda"))
+        return [self.conda_libraries, *wheels] if from_conda else [*wheels, self.conda_libraries]
+
+    def library(self, name: str) -> Path | None:
+        """A CUDA library, under the name that programs ask for: the shortest that has a version in it."""
+        pattern = f"{name}64_*.dll" if self.windows else f"lib{name}.so.*"
+        for folder in self.library_folders:
+            if found := sorted(folder.glob(pattern), key=lambda path: len(path.name)):
+                return found[0]
+        return None
+
+    def libdevice(self) -> Path | None:
+        # cudatoolkit leaves it loose among the libraries, and Anaconda's Windows builds in DLLs.
+        folders = [*self.site_packages.glob("nvidia/*/nvvm/libdevice"), self.prefix / "nvvm/libdevice"]
+        return _first([*folders, self.conda_libraries, self.prefix / "DLLs"], "libdevice.10.bc")
+
+    def tool(self, name: str) -> Path | None:
+        folders = [*self.site_packages.glob("nvidia/*/bin"), self.prefix / ("Library/bin" if self.windows else "bin")]
+        return _first(folders, f"{name}.exe" if self.windows else name)
+
+
+def _first(folders: list[Path], name: str) -> Path | None:
+    return next((folder / name for folder in folders if (folder / name).is_file()), None)

@@ -1,0 +1,50 @@
+"""Makes an environment's Python find its own CUDA libraries, with or without activation."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+
+from ..catalogue import cuda
+from ..catalogue.frameworks import frameworks
+from .layout import SCRIPTS, Layout
+
+#: What XLA expects of a toolkit, `bin/ptxas` and `nvvm/libdevice`, and no more, since `bin` goes on PATH.
+TOOLKIT = "share/conda-gpu/cuda"
+
+
+def wire(layout: Layout) -> None:
+    """Installs scripts/startup.py, followed by this environment's settings. Paths are relative, so clones work."""
+
+    def relative(path: Path) -> str:
+        return path.relative_to(layout.prefix).as_posix()
+
+    stacks = layout.lock.stacks
+    names = [each.name for s in stacks if s.cuda and s.cudnn for each in cuda.libraries(s.cuda, s.cudnn)]
+    libraries = [path for path in map(layout.library, dict.fromkeys(names)) if path]
+    settings = {
+        "site_packages": relative(layout.site_packages),
+        "modules": [frameworks()[stack.name].data["module"] for stack in stacks],
+        "libraries": [relative(path) for path in libraries],
+        "folders": [relative(folder) for folder in layout.library_folders],
+        "toolkit": TOOLKIT if libraries and _gather_toolkit(layout) else None,
+    }
+    script = (SCRIPTS / "startup.py").read_text(encoding="ascii")
+    (layout.site_packages / "_conda_gpu.py").write_text(f"{script}\n\nstart(**{settings!a})\n", encoding="ascii")
+    (layout.site_packages / "conda-gpu.pth").write_text("import _conda_gpu\n", encoding="ascii")
+
+
+def _gather_toolkit(layout: Layout) -> bool:
+    root = layout.prefix / TOOLKIT
+    shutil.rmtree(root, ignore_errors=True)
+    parts = [(layout.libdevice(), "nvvm/libdevice"), (layout.tool("ptxas"), "bin"), (layout.tool("nvlink"), "bin")]
+    for source, folder in parts:
+        if source:
+            link = root / folder / source.name
+            link.parent.mkdir(parents=True, exist_ok=True)
+            if layout.windows:  # Links need administrator rights there.
+                shutil.copy2(source, link)
+            else:
+                link.symlink_to(os.path.relpath(source, link.parent))
+    return root.exists()

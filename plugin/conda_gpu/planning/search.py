@@ -1,0 +1,86 @@
+"""What every step of planning works from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..catalogue import rules
+from ..catalogue.frameworks import Build
+from ..catalogue.ranges import order
+from ..catalogue.rules import Misfit
+from ..conda_api.index import ChannelIndex
+from ..errors import Cause
+from ..model import Machine
+from ..wheels import Target, WheelIndex
+from .request import Request
+
+
+@dataclass(frozen=True)
+class Search:
+    request: Request
+    #: All of one platform.
+    machines: tuple[Machine, ...]
+    channels: ChannelIndex
+    wheels: WheelIndex
+    #: Tells the user what is being waited for.
+    report: Callable[[str], None]
+    #: Take stacks that the rules refuse for these machines.
+    lenient: bool = False
+
+    @property
+    def platform(self) -> str:
+        return self.machines[0].platform
+
+    @property
+    def glibc(self) -> str | None:
+        return min((machine.glibc for machine in self.machines if machine.glibc), key=order, default=None)
+
+    @property
+    def driver_cuda(self) -> str | None:
+        """What conda is told that the driver supports."""
+        if self.request.cpu:
+            return None
+        return "99" if self.lenient else min((m.driver.cuda for m in self.machines if m.driver), key=order)
+
+    @property
+    def system_limits(self) -> dict[str, str]:
+        """The virtual packages, for ruling out records before a solve."""
+        known = {"__glibc": self.glibc, "__cuda": self.driver_cuda}
+        return {name: f"=={version}" for name, version in known.items() if version}
+
+    def target(self, python: str) -> Target:
+        return Target(self.platform, python, self.glibc)
+
+    def stop(self, build: Build) -> Misfit | None:
+        """What keeps a build off these machines, whatever the channels hold."""
+        if self.request.cpu:
+            return rules.first(filter(None, (rules.system_misfit(build, machine) for machine in self.machines)))
+        return None if self.lenient and build.code else rules.best_case(build, self.machines)
+
+
+class Rejected(Exception):
+    """A candidate cannot be used."""
+
+    def __init__(self, misfit: Misfit) -> None:
+        super().__init__(misfit.message)
+        self.misfit = misfit
+
+
+@dataclass(frozen=True)
+class Rejection:
+    build: Build
+    misfit: Misfit
+    #: It fitted the machines and the request's own versions, and failed only on what the channels or the index hold.
+    late: bool = False
+
+
+def closest(rejections: list[Rejection]) -> Rejection:
+    """The rejection that came nearest to working. Among equals, the earliest."""
+
+    def distance(rejection: Rejection) -> tuple[object, ...]:
+        # A late conflict got as far as the solvers, so it is nearer than a missing file.
+        solved = rejection.late and rejection.misfit.cause is Cause.CONFLICT
+        return not solved, *rules.distance(rejection.misfit)
+
+    return min(rejections, key=distance)

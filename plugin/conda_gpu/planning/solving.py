@@ -1,0 +1,134 @@
+"""One way through the two solvers: conda first, inside the wheels' limits, and then the wheels on its result."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from conda.models.match_spec import MatchSpec
+from conda.models.records import PackageRecord
+
+from ..catalogue import packages
+from ..catalogue.ranges import both, order, series
+from ..catalogue.rules import Misfit
+from ..conda_api import solver
+from ..conda_api.index import needs
+from ..errors import Cause
+from ..model import Package
+from ..wheels import Unresolvable, resolve
+from .recipe import Recipe
+from .search import Rejected, Search
+
+#: A solve takes seconds, and a request that cannot work could otherwise cost hundreds.
+MAX_SOLVES = 16
+
+
+class OutOfSolves(Exception):
+    pass
+
+
+class Solving:
+    """Solves recipes, and remembers from each failure which later ones cannot work."""
+
+    def __init__(self, search: Search) -> None:
+        self._search = search
+        self._left = MAX_SOLVES
+        self._pythons: dict[tuple[object, ...], str | Misfit] = {}
+        self._failed: dict[tuple[object, ...], Misfit] = {}
+
+    def solve(self, recipe: Recipe) -> tuple[Package, ...]:
+        """Everything that the environment will hold. Raises Rejected."""
+        # Patch releases mostly ask the same of the solvers.
+        build = recipe.build
+        key = (build.release, build.manager, recipe.python, *recipe.limits.items(), *map(str, recipe.specs))
+        if key in self._failed:
+            raise Rejected(self._failed[key])
+        if self._failed:
+            self._rule_out(recipe)
+        self._search.report(f"Solving for {build} on Python {recipe.python}")
+        try:
+            try:
+                return self._both_halves(recipe, recipe.shared)
+            except solver.Unsolvable:
+                if not recipe.shared:
+                    raise
+                return self._both_halves(recipe, ())
+        except solver.Unsolvable as error:
+            misfit = Misfit(Cause.CONFLICT, f"conda finds no solution for {build} on Python {recipe.python}:\n{error}")
+        except Unresolvable as error:
+            cause = Cause.NOT_IN_CHANNELS if error.missing else Cause.CONFLICT
+            misfit = Misfit(cause, f"with {build} on Python {recipe.python}, {str(error).rstrip('.')}")
+        self._failed[key] = misfit
+        raise Rejected(misfit)
+
+    def _both_halves(self, recipe: Recipe, shared: Sequence[str]) -> tuple[Package, ...]:
+        search = self._search
+        recipe = replace(recipe, limits=dict(recipe.limits))
+        while True:
+            records = self._conda([*recipe.specs, *map(MatchSpec, shared)], recipe.limits, recipe.python)
+            python = next(record.version for record in records if record.name == "python")
+            try:
+                wheels = resolve(
+                    search.wheels,
+                    search.target(python),
+                    recipe.wanted,
+                    constraints=recipe.constraints,
+                    provided=_provided(recipe, records),
+                    source_only=packages.SOURCE_ONLY,
+                )
+            except Unresolvable as error:
+                # A wheel further down may have a limit that conda was not told of.
+                before = dict(recipe.limits)
+                for requirement, _ in error.demands:
+                    if error.provided and not requirement.specifier.contains(error.provided, prereleases=True):
+                        recipe.limit_like(requirement)
+                        break
+                if recipe.limits == before:
+                    raise
+            else:
+                return (*map(solver.to_package, records), *wheels)
+
+    def _rule_out(self, recipe: Recipe) -> None:
+        """Solves the user's own packages with Python left open, which settles many recipes at once."""
+        request = self._search.request
+        specs = request.conda_specs("python", "other")
+        if not request.conda_specs("other"):
+            return
+        pythons = "|".join(f"{python}.*" for python in recipe.build.release.pythons)
+        limits = {name: versions for name, versions in recipe.limits.items() if not name.startswith("python")}
+        for bounds in ({}, limits | {"python": both(pythons, request.versions("python"))}):
+            key = tuple(bounds.items())
+            if key not in self._pythons:
+                try:
+                    records = self._conda([MatchSpec("python"), *specs], bounds)
+                    self._pythons[key] = next(series(r.version) for r in records if r.name == "python")
+                except solver.Unsolvable as error:
+                    beside = f" beside {recipe.build}" if bounds else ""
+                    message = f"conda finds no solution for {request.wording('python', 'other')}{beside}:\n{error}"
+                    self._pythons[key] = Misfit(Cause.CONFLICT, message)
+            newest = self._pythons[key]
+            if isinstance(newest, Misfit):
+                raise Rejected(newest)
+            if bounds and order(recipe.python) > order(newest):
+                raise Rejected(Misfit(Cause.CONFLICT, f"the other packages need Python {newest} or older"))
+
+    def _conda(
+        self, specs: Iterable[MatchSpec], limits: Mapping[str, str], python: str | None = None
+    ) -> tuple[PackageRecord, ...]:
+        if not self._left:
+            raise OutOfSolves
+        self._left -= 1
+        pins = [MatchSpec(name=name, version=versions) for name, versions in limits.items()]
+        if python:  # Wheels are built for CPython with its lock: neither PyPy nor a free-threaded build.
+            suffix = "m" if order(python) < order("3.8") else ""
+            pins.append(MatchSpec(name="python_abi", build=f"*_cp{python.replace('.', '')}{suffix}"))
+        return solver.solve(self._search.channels.channels, specs, pins)
+
+
+def _provided(recipe: Recipe, records: Iterable[PackageRecord]) -> dict[str, str]:
+    """What the wheel resolver should take as installed. conda has C libraries with Python packages' names."""
+    provided = {packages.wheel_name(r.name): r.version for r in records if needs(r, "python") is not None}
+    # A wheel may ask for the framework under another of its names, which must not bring a second copy.
+    wanted = {each.requirement.name for each in recipe.wanted}
+    provided |= packages.BACKPORTS
+    return provided | {name: recipe.build.version for name in recipe.build.framework.all_names if name not in wanted}
