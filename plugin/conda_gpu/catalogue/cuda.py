@@ -16,7 +16,7 @@ CUDA_PACKAGES = ("cudatoolkit", "cuda-version")
 CUDNN_PACKAGES = ("cudnn", "libcudnn")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Family:
     """The packages that make up the runtime of a range of CUDA versions."""
 

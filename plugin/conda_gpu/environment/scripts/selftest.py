@@ -126,20 +126,22 @@ def steps(settings: "dict[str, Any]") -> "Iterator[tuple[str, str, Callable[[], 
     if settings["ptxas_for"]:
         yield "library", "finding libdevice and ptxas", lambda: check_compiler(settings["ptxas_for"]), False
 
-    training = importlib.import_module("train_" + settings["module"])
+    def training() -> "Any":
+        return importlib.import_module("train_" + settings["module"])
+
     if not settings["use_gpu"]:
-        yield "cpu", "training and reloading a model on the CPU", lambda: training.train(None), True
+        yield "cpu", "training and reloading a model on the CPU", lambda: training().train(None), True
         return
     cards = []  # type: list[str]
 
     def list_cards() -> None:
-        cards.extend(training.cards())
+        cards.extend(training().cards())
         if len(cards) < settings["cards"]:
             raise Fault("gpu-failed", "The framework sees {} of the {} cards".format(len(cards), settings["cards"]))
 
     yield "gpu", "listing the cards", list_cards, True
     for index, name in enumerate(cards):
-        yield "gpu", "training and reloading a model on " + name, lambda: training.train(index), False  # noqa: B023
+        yield "gpu", "training and reloading a model on " + name, lambda: training().train(index), False  # noqa: B023
 
 
 def run(settings: "dict[str, Any]", report: "TextIO") -> bool:
