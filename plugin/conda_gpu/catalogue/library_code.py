@@ -10,13 +10,14 @@ from typing import NamedTuple
 from ..model import Capability
 from .code import Support
 
-#: The share of a library's general fatbins that must serve a card.
+#: As good as all of a library's fatbins: a few always come from code that was linked in.
 _MOST = 0.85
 #: Fewer fatbins than this do not show what a large library was built for.
 _FEW = 4
-#: An architecture with less than this share of the commonest one's fatbins was linked in by accident.
+#: A smaller share than this is a leftover, and no sign that a card is served.
 _STRAY = 0.05
 
+_NVIDIAS = re.compile(r"cu(dnn|blas|fft|rand|solver|sparse|tensor)")
 _EXEMPT = re.compile(
     # Faster paths for newer cards, which their callers check for.
     r"cusparseLt|cudnn_engines_(runtime_compiled|tensor_ir)|cudnn_ext|.*flash_?att.*|.*mosaic_gpu.*"
@@ -147,11 +148,11 @@ def _judge(library: LibraryCode, card: Capability) -> tuple[Support, Fatbins]:
     if not (general := _general(everything)):
         return _judge_singles(everything, card), everything
     native = _count(general, lambda each: each.native(card))
-    if native >= _MOST * _count(general):
-        return "native", general
-    if _count(general, lambda each: each.native(card) or each.compiles(card)) >= _MOST * _count(general):
-        return "partial" if native else "jit", general
-    return "none", general
+    served = _count(general, lambda each: each.native(card) or each.compiles(card))
+    # NVIDIA's libraries pick, among several kernels for a job, one that the card can run. A framework has only one.
+    if served < (_STRAY if _NVIDIAS.match(library.stem) else _MOST) * _count(general):
+        return "none", general
+    return "native" if native >= _MOST * served else "partial" if native else "jit", general
 
 
 def _general(fatbins: Fatbins) -> Fatbins:
