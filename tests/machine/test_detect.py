@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
+from conda_gpu.catalogue.cards import capability_of_device, identify
 from conda_gpu.errors import Cause, Refusal
-from conda_gpu.machine import detect, local, pci, probe, require_gpu
+from conda_gpu.machine import detect, geforce, local, pci, probe, require_gpu
 from conda_gpu.machine.answers import take_inventory
 from conda_gpu.model import Capability, Driver, Gpu
 from support import standin
@@ -140,7 +141,12 @@ def test_a_driver_with_no_card(use_driver):
 
 @without_real_driver
 @pytest.mark.parametrize(
-    ("device", "words"), [("0x2503", ["GeForce RTX 3060", "455.23"]), ("0x1b06", ["10de:1b06", "6.1", "580"])]
+    ("device", "words"),
+    [
+        ("0x2503", ["GeForce RTX 3060", "455.23"]),
+        ("0x1b06", ["GeForce GTX 1080 Ti", "6.1", "580"]),
+        ("0x1b30", ["10de:1b30", "6.1", "580"]),
+    ],
 )
 def test_with_no_driver_the_card_is_still_named(use_driver, tmp_path, monkeypatch, device, words):
     use_driver(tmp_path)
@@ -154,6 +160,15 @@ def test_with_no_driver_the_card_is_still_named(use_driver, tmp_path, monkeypatc
     machine = detect()
     assert len(machine.notes) == 1
     assert all(word in refusal(require_gpu, machine).message for word in words)
+
+
+def test_each_geforce_id_is_of_a_chip_that_its_card_was_sold_with():
+    for device_id, name in geforce.names().items():
+        capability = capability_of_device(device_id)
+        try:
+            assert identify(name).capability == capability, name
+        except Refusal as ambiguous:
+            assert f"--gpu {capability} " in str(ambiguous), name
 
 
 def test_a_container_without_the_cards(monkeypatch, tmp_path):

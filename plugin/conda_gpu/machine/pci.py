@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ..catalogue.cards import capability_of_device
 from ..model import Capability
+from . import geforce
 
 SYSFS = Path("/sys/bus/pci/devices")
 NAME_LISTS = (Path("/usr/share/misc/pci.ids"), Path("/usr/share/hwdata/pci.ids"))
@@ -22,9 +23,10 @@ class Device(NamedTuple):
 
 
 def nvidia_devices() -> list[Device]:
+    known = geforce.names()
     return [
-        Device(name or f"an NVIDIA card with PCI id 10de:{device_id:04x}", capability_of_device(device_id))
-        for device_id, name in _display_devices()
+        Device(name or known.get(number, f"an NVIDIA card with PCI id 10de:{number:04x}"), capability_of_device(number))
+        for number, name in _display_devices()
     ]
 
 
