@@ -23,6 +23,9 @@ def wire(layout: Layout) -> None:
     stacks = layout.lock.stacks
     names = [each.name for s in stacks if s.cuda and s.cudnn for each in cuda.libraries(s.cuda, s.cudnn)]
     libraries = [path for path in map(layout.library, dict.fromkeys(names)) if path]
+    if layout.windows and libraries:
+        # cuDNN links to it, and guides tell people to put one in System32, where it would win.
+        libraries[:0] = layout.conda_libraries.glob("zlibwapi.dll")
     settings = {
         "site_packages": relative(layout.site_packages),
         "modules": [frameworks()[stack.name].data["module"] for stack in stacks],

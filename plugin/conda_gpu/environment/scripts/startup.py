@@ -50,6 +50,17 @@ def lead_path(folders: "list[str]") -> None:
     os.environ["PATH"] = os.pathsep.join(folders + [entry for entry in rest if entry])
 
 
+def ascii_name(path: str) -> str:
+    """Windows gives a C program its variables in the code page, which XLA takes for UTF-8. A short name is both."""
+    if sys.platform == "win32" and max(path) > "~":
+        import ctypes
+
+        short = ctypes.create_unicode_buffer(32768)
+        if ctypes.WinDLL("kernel32").GetShortPathNameW(path, short, len(short)):
+            return short.value
+    return path
+
+
 class Watcher:
     """An import finder that finds nothing, and prepares the process just before the framework's binaries load."""
 
@@ -76,7 +87,7 @@ class Watcher:
         flags = os.environ.get("XLA_FLAGS", "")
         # A value that does not start with a dash names a file of flags, which is the user's own business.
         if "xla_gpu_cuda_data_dir" not in flags and flags.strip()[:1] in ("", "-"):
-            folder = self.toolkit.replace(os.sep, "/").replace("\\", "\\\\").replace('"', '\\"')
+            folder = ascii_name(self.toolkit).replace(os.sep, "/").replace("\\", "\\\\").replace('"', '\\"')
             os.environ["XLA_FLAGS"] = '{} --xla_gpu_cuda_data_dir="{}"'.format(flags, folder).strip()
 
     def load(self) -> None:
@@ -88,8 +99,7 @@ class Watcher:
             # Loading commits memory there, so it is done only for DLLs that have a copy ahead of PATH.
             windows = os.environ.get("SYSTEMROOT", "")
             ahead = [os.path.join(windows, "System32"), windows, os.curdir]
-            if not any(os.path.exists(os.path.join(f, os.path.basename(path))) for f in ahead for path in paths):
-                return
+            paths = [p for p in paths if any(os.path.exists(os.path.join(f, os.path.basename(p))) for f in ahead)]
         else:
             # The profiler falls back to this name, which Python's own RPATH finds in the environment.
             paths += ["libcupti.so" for path in paths if os.path.exists(path.split("libcupti.so.")[0] + "libcupti.so")]
