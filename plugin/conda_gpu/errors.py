@@ -72,7 +72,7 @@ class Refusal(CondaError):
         return document
 
 
-_SECRETS = re.compile(r"(?<=://)[^/\s]*@|(?<=\w)/t/[\w-]+(?=/)")
+_SECRETS = re.compile(r"(?<=://)[^/\s]*@|(?<=\w)/t/(?:[\w-]+|<TOKEN>)(?=/)")
 
 
 def without_credentials(text: str) -> str:

@@ -1,11 +1,6 @@
 """Each kind of mirror, from listing to download."""
 
-import os
 import random
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import requests
@@ -53,23 +48,6 @@ def works(solve, wheels):
         return packages
 
     return works
-
-
-@pytest.fixture(scope="session")
-def certificate(tmp_path_factory):
-    folders = [str(Path(sys.prefix, "bin")), str(Path(sys.prefix, "Library", "bin")), os.environ["PATH"]]
-    openssl = shutil.which("openssl", path=os.pathsep.join(folders))
-    if not openssl:
-        pytest.skip("needs openssl, which every conda environment has")
-    folder = tmp_path_factory.mktemp("tls")
-    (folder / "openssl.cnf").write_text("[req]\ndistinguished_name = name\n[name]\n")
-    arguments = (
-        "req -x509 -config openssl.cnf -newkey rsa:2048 -nodes -keyout key -out cert -days 2 -subj /CN=tests "
-        "-addext subjectAltName=IP:127.0.0.1"
-    )
-    subprocess.run([openssl, *arguments.split()], cwd=folder, check=True, capture_output=True)
-    (folder / "both.pem").write_bytes((folder / "cert").read_bytes() + (folder / "key").read_bytes())
-    return folder / "both.pem"
 
 
 def session_with(**attributes):

@@ -61,6 +61,9 @@ class Framework:
             return replace(newest, series=series(version), pythons=later + newest.pythons, known=False)
         return next((release for release in self.releases if release.series == series(version)), None)
 
+    def following(self, release: Release) -> Release | None:
+        return next((each for each in reversed(self.releases) if order(each.series) > order(release.series)), None)
+
     def rows(self, kind: str, version: str, **wanted: str) -> Iterator[Mapping[str, Any]]:
         """The rows of a kind that hold for a version. A row that lacks one of the `wanted` keys holds for any value."""
         for row in self.data.get(kind, ()):

@@ -47,10 +47,10 @@ def _newest(framework: Framework, machine: Machine) -> dict[str, Any]:
     kernels = rules.kernels(found, [machine])
     notes = ["Has code for every card." if kernels == "native" else "The driver must compile its PTX at first use."]
     notes += framework.hints(machine, "kernels", kernels)
-    if position := framework.releases.index(found.release):
-        following = framework.releases[position - 1]
-        if stop := rules.best_case(framework.wheel(following, following.series, machine.platform), [machine]):
-            notes += [f"Beyond it, {stop.message}.", *framework.hints(machine, "cause", stop.cause.value)]
+    following = framework.following(found.release)
+    stop = following and rules.best_case(framework.wheel(following, following.series, machine.platform), [machine])
+    if stop:
+        notes += [f"Beyond it, {stop.message}.", *framework.hints(machine, "cause", stop.cause.value)]
     return {
         "name": framework.name,
         "version": found.version,

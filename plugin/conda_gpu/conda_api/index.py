@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import cache
 
+from conda import CondaError
 from conda.base.constants import ChannelPriority
 from conda.base.context import context
 from conda.core import subdir_data
@@ -13,6 +14,7 @@ from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
 
 from ..catalogue.ranges import ANY, NONE, both, overlap
+from ..errors import Cause, Refusal, without_credentials
 
 # The function reads sharded indexes too. Older condas have only the method.
 _query_all = getattr(subdir_data, "query_all", subdir_data.SubdirData.query_all)
@@ -39,7 +41,11 @@ class ChannelIndex:
 
     @staticmethod
     def _read(name: str, channels: Sequence[str | Channel]) -> tuple[PackageRecord, ...]:
-        records = tuple(_query_all(MatchSpec(name=name), channels, context.subdirs))
+        try:
+            records = tuple(_query_all(MatchSpec(name=name), channels, context.subdirs))
+        except CondaError as error:
+            message = without_credentials(f"Cannot read the conda channels.\n{str(error).strip()}")
+            raise Refusal(Cause.DOWNLOAD_FAILED, message) from None
         if context.channel_priority is ChannelPriority.STRICT:
             for channel in channels:
                 urls = tuple(url + "/" for url in all_channel_urls([channel], context.subdirs, with_credentials=False))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import sys
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext, redirect_stdout
 from dataclasses import replace
@@ -66,11 +67,18 @@ def link(prefix: Path, packages: Sequence[Package], history: Iterable[str]) -> N
     ]
     PrefixData._cache_.clear()
     setup = PrefixSetup(str(prefix), (), tuple(PrefixGraph(records).graph), (), tuple(map(MatchSpec, history)), ())
+    # conda copies the command line into the environment's history.
+    arguments, sys.argv = sys.argv, [without_credentials(argument) for argument in sys.argv]
     try:
         with _quiet_under_json():
             UnlinkLinkTransaction(setup).execute()
     except (CondaError, OSError) as error:
-        raise Refusal(Cause.INSTALL_FAILED, f"conda could not install the packages.\n{_explain(error)}") from None
+        said = _explain(error)
+        spaced = " " in str(prefix) and "script" in said
+        advice = [Alternative("Some packages' scripts fail on a path with a space: choose another with -p.")]
+        raise Refusal(Cause.INSTALL_FAILED, f"conda could not install the packages.\n{said}", advice * spaced) from None
+    finally:
+        sys.argv = arguments
 
 
 def _hashes(package: Package) -> dict[str, str]:

@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from conda.gateways.disk.delete import rm_rf
 from filelock import FileLock, Timeout
 
+from ..conda_api.prefixes import delete
 from ..errors import Alternative, Cause, Refusal
 
 MARKER = "conda-gpu-unfinished"
@@ -104,7 +104,7 @@ class Site:
                 self.prefix.rmdir()
             self._old.rename(self.prefix)
         for leftover in [*self.work.glob("new"), *self.work.glob("trash*")]:
-            rm_rf(str(leftover))
+            delete(leftover)
 
     def _discard(self, folder: Path) -> None:
         if folder.exists():

@@ -9,7 +9,7 @@ from ..catalogue import cuda as catalogue
 from ..catalogue import packages, rules
 from ..catalogue.drivers import driver_runs
 from ..catalogue.frameworks import Build
-from ..catalogue.ranges import order, series
+from ..catalogue.ranges import order, overlap, series
 from ..errors import Cause
 from .choosing import Outcome
 from .recipe import Recipe
@@ -58,12 +58,16 @@ def _why_build(search: Search, build: Build, outcome: Outcome) -> Iterator[str]:
     else:
         kernels = rules.kernels(build, search.machines)
         yield {"native": f"has code for {cards}", "jit": "runs through PTX", "none": "lacks code for a card"}[kernels]
-    newer = [each for each in outcome.rejections if order(each.build.release.series) > order(build.release.series)]
-    if not newer:
+    following = build.framework.following(build.release)
+    if not (following and overlap(search.request.versions("framework"), f"{following.series}.*")):
         return
-    # The next release up says best what holds this machine back.
-    following = min((each.build.release.series for each in newer), key=order)
-    misfit = closest([each for each in newer if each.build.release.series == following]).misfit
+    # The next release up says best what holds this machine back. One that lacks machine code was never tried.
+    tried = [each for each in outcome.rejections if each.build.release == following]
+    wheel = build.framework.wheel(following, following.series, search.platform)
+    misfit = closest(tried).misfit if tried else search.stop(wheel)
+    if misfit is None:
+        yield f"{wheel} has only PTX"
+        return
     yield misfit.message.splitlines()[0].rstrip(":")
     if misfit.cause is Cause.NO_GPU_BUILD:
         yield from (hint.rstrip(".") for hint in build.framework.hints(search.machines[0], "cause", misfit.cause.value))

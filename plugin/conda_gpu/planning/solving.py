@@ -54,12 +54,12 @@ class Solving:
                     raise
                 return self._both_halves(recipe, ())
         except solver.Unsolvable as error:
-            misfit = Misfit(Cause.CONFLICT, f"conda finds no solution for {build} on Python {recipe.python}:\n{error}")
+            self._failed[key] = Misfit(Cause.CONFLICT, f"conda finds no solution for {build} on Python {recipe.python}:\n{error}")
+            self._rule_out(recipe)  # Its explanation, where it has one, is free of our own pins.
         except Unresolvable as error:
             cause = Cause.NOT_IN_CHANNELS if error.missing else Cause.CONFLICT
-            misfit = Misfit(cause, f"with {build} on Python {recipe.python}, {str(error).rstrip('.')}")
-        self._failed[key] = misfit
-        raise Rejected(misfit)
+            self._failed[key] = Misfit(cause, f"with {build} on Python {recipe.python}, {str(error).rstrip('.')}")
+        raise Rejected(self._failed[key])
 
     def _both_halves(self, recipe: Recipe, shared: Sequence[str]) -> tuple[Package, ...]:
         search = self._search

@@ -1,0 +1,69 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from support import standin
+from support import world as miniature
+from support.conda import Conda
+from support.wheel_index import serve
+
+
+@pytest.fixture(scope="session")
+def world(tmp_path_factory):
+    """The miniature channel and wheels, built once for all of pytest's workers."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "world"
+    with FileLock(f"{folder}.lock"):
+        return folder if folder.exists() else miniature.build(folder)
+
+
+@pytest.fixture(scope="session")
+def index(world):
+    with serve(world / "wheels") as served:
+        yield served
+
+
+@pytest.fixture(scope="session")
+def cache(tmp_path_factory):
+    """Unpacking is most of what a small install costs, so the tests of one worker share conda's cache."""
+    return tmp_path_factory.mktemp("pkgs")
+
+
+@pytest.fixture
+def conda(world, index, cache, tmp_path):
+    return Conda(tmp_path / "home", (world / "channel").as_uri(), index.url, cache)
+
+
+@pytest.fixture
+def cold_conda(world, index, tmp_path):
+    """With nothing in its caches."""
+    return Conda(tmp_path / "home", (world / "channel").as_uri(), index.url)
+
+
+@pytest.fixture(scope="session")
+def driver(tmp_path_factory):
+    if sys.platform != "linux":
+        pytest.skip("the stand-in driver is loaded through LD_LIBRARY_PATH")
+    return standin.build(tmp_path_factory.mktemp("driver"))
+
+
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory):
+    folders = [str(Path(sys.prefix, "bin")), str(Path(sys.prefix, "Library", "bin")), os.environ["PATH"]]
+    openssl = shutil.which("openssl", path=os.pathsep.join(folders))
+    if not openssl:
+        pytest.skip("needs openssl, which every conda environment has")
+    folder = tmp_path_factory.mktemp("tls")
+    (folder / "openssl.cnf").write_text("[req]\ndistinguished_name = name\n[name]\n")
+    arguments = (
+        "req -x509 -config openssl.cnf -newkey rsa:2048 -nodes -keyout key -out cert -days 2 -subj /CN=tests "
+        "-addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run([openssl, *arguments.split()], cwd=folder, check=True, capture_output=True)
+    (folder / "both.pem").write_bytes((folder / "cert").read_bytes() + (folder / "key").read_bytes())
+    return folder / "both.pem"

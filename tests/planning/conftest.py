@@ -1,0 +1,49 @@
+import os
+
+import pytest
+from conda.base.context import context, reset_context
+
+from conda_gpu.conda_api import settings
+from conda_gpu.errors import Refusal
+from conda_gpu.machine import choose_machines
+from conda_gpu.planning.planner import plan
+from conda_gpu.planning.request import parse_request
+from conda_gpu.wheels import WheelIndex, pip_settings
+from support.conda import Conda
+
+
+class Planner:
+    """The planner in this process, on real conda."""
+
+    def __init__(self):
+        self.solves = []
+
+    def __call__(self, specs="", gpu="RTX 3060", driver=None, platform="linux-64", glibc=None, **options):
+        gpus = [gpu] if isinstance(gpu, str) else gpu
+        machines = options.pop("machines", None) or choose_machines(
+            files=[], gpus=gpus, driver=driver, platform=platform, glibc=glibc
+        )
+        specs = specs.split() if isinstance(specs, str) else specs
+        request = parse_request(specs, options.pop("pip", ()), cpu=options.pop("cpu", False))
+        self.solves.clear()
+        with WheelIndex(pip_settings(options.pop("index", None)), settings.session_for, settings.cache_dir()) as index:
+            return plan(request, machines, index, report=self.solves.append, **options)
+
+    def refusal(self, *arguments, **options):
+        with pytest.raises(Refusal) as caught:
+            self(*arguments, **options)
+        return caught.value
+
+
+@pytest.fixture(scope="module")
+def planner(world, index, tmp_path_factory):
+    saved = dict(os.environ)
+    variables = Conda(tmp_path_factory.mktemp("home"), (world / "channel").as_uri(), index.url).variables
+    os.environ.clear()
+    os.environ.update(variables)
+    reset_context()
+    assert context.channels == ((world / "channel").as_uri(),)
+    yield Planner()
+    os.environ.clear()
+    os.environ.update(saved)
+    reset_context()

@@ -1,0 +1,86 @@
+"""Real conda, with a configuration, caches and environments of its own."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from .wheel_index import isolated_environ
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    def __str__(self):
+        return f"exit status {self.status}\n{self.out}\n{self.err}"
+
+
+class Conda:
+    def __init__(self, home: Path, channel: str, index: str, cache: Path | None = None):
+        self.cache = cache or home / "pkgs"
+        self.home, self.envs, self.channel = home, home / "envs", channel
+        self.envs.mkdir(parents=True, exist_ok=True)
+        foreign = ("CONDA", "CUDA_", "STANDIN_", "XDG_", "XLA_", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
+        self.variables = {k: v for k, v in isolated_environ(os.environ).items() if not k.startswith(foreign)} | {
+            "HOME": str(home),
+            "USERPROFILE": str(home),
+            "CONDARC": str(home / "condarc"),
+            "PIP_INDEX_URL": index,
+            # Spares each plain solve conda's own search for a driver.
+            "CONDA_OVERRIDE_CUDA": "",
+            "PYTHONWARNINGS": ",".join(f"error::{kind}DeprecationWarning:conda_gpu" for kind in ("", "Pending")),
+        }
+        self.configure()
+
+    def configure(self, **settings):
+        """`#!final` keeps out whatever the machine's own configuration adds to a list."""
+        lists = {"channels": [self.channel], "envs_dirs": [str(self.envs)], "pkgs_dirs": [str(self.cache)]}
+        quiet = {"notify_outdated_conda": False, "number_channel_notices": 0, "report_errors": False}
+        lines = [
+            f"{key}: #!final\n  {json.dumps(value)}" if key in lists else f"{key}: {json.dumps(value)}"
+            for key, value in (lists | quiet | {"remote_max_retries": 0} | settings).items()
+        ]
+        (self.home / "condarc").write_text("\n".join(lines))
+
+    def command(self, *arguments):
+        return [sys.executable, "-m", "conda", *map(str, arguments)]
+
+    def __call__(self, *arguments, stdin="", **variables) -> Result:
+        return self.run(self.command(*arguments), stdin=stdin, **variables)
+
+    def run(self, command, stdin="", **variables) -> Result:
+        merged = {name: value for name, value in (self.variables | variables).items() if value is not None}
+        done = subprocess.run(
+            command, env=merged, cwd=self.home, input=stdin, capture_output=True, encoding="utf-8", errors="replace"
+        )
+        assert "Traceback" not in done.stderr or command[1:3] != ["-m", "conda"], done.stderr
+        return Result(done.returncode, done.stdout, done.stderr)
+
+    def python(self, name, code, **variables) -> Result:
+        """Runs an environment's Python as an IDE does: with no activation."""
+        return self.run([str(self.envs / name / "bin" / "python"), "-c", code], **variables)
+
+    def create(self, *arguments, name="dl", gpu="RTX 3060", **variables) -> Result:
+        """Creates an environment that can be run, without the self-test."""
+        python = "python={}.{}".format(*sys.version_info)
+        return self(
+            "gpu-create", python, *arguments, "-n", name, "--gpu", gpu, "--no-check", "-y", "--json", **variables
+        )
+
+    def folders(self) -> list[str]:
+        return sorted(path.name for path in self.envs.iterdir() if path.is_dir())
+
+    def versions(self, name="dl") -> dict[str, str]:
+        records = (json.loads(path.read_text()) for path in (self.envs / name / "conda-meta").glob("*.json"))
+        return {record["name"]: record["version"] for record in records}

@@ -1,0 +1,57 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import conda_gpu
+
+PACKAGE = Path(conda_gpu.__file__).parent
+#: A part imports only from the rows below its own.
+ROWS = [
+    {"plugin"},
+    {"cli"},
+    {"planning", "environment"},
+    {"machine", "conda_api", "wheels", "lockfile", "inputs", "scanner"},
+    {"catalogue", "documents"},
+    {"model"},
+    {"errors"},
+    {"__init__", "__version__"},
+]
+RANK = {part: rank for rank, row in enumerate(ROWS) for part in row}
+#: What any part may use of conda. The rest is for conda_api.
+STABLE = ("conda.models.", "conda.plugins", "conda.base.context", "conda.cli", "conda.reporters", "conda.utils")
+
+
+def imports(path):
+    here = ["conda_gpu", *path.relative_to(PACKAGE).parts[:-1]]
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = [*(here[: len(here) - node.level + 1] if node.level else []), *filter(None, [node.module])]
+            yield from (".".join([*base, alias.name]) for alias in node.names)
+
+
+def test_parts_import_only_from_the_rows_below():
+    wrong = []
+    for path in PACKAGE.rglob("*.py"):
+        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for name in imports(path):
+            top, _, rest = name.partition(".")
+            other = rest.split(".")[0]
+            upward = top == "conda_gpu" and other != part and RANK[other] <= RANK[part]
+            unstable = top == "conda" and part != "conda_api" and not name.startswith((*STABLE, "conda.CondaError"))
+            if upward or unstable:
+                wrong.append(f"{path.relative_to(PACKAGE)} imports {name}")
+    assert wrong == []
+
+
+def test_other_conda_commands_load_only_the_hooks():
+    code = """
+import sys, conda.cli.helpers, conda.plugins.types
+before = set(sys.modules)
+import conda_gpu.plugin
+print(*sorted(set(sys.modules) - before))
+"""
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert loaded == ["conda_gpu", "conda_gpu.cli", "conda_gpu.cli.options", "conda_gpu.plugin"]
