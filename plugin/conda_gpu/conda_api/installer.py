@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import io
+import locale
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext, redirect_stdout
+from contextlib import nullcontext, redirect_stdout, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from conda import CondaError, CondaMultiError
 from conda.base.context import context
+from conda.core.envs_manager import get_user_environments_txt_file
 from conda.core.link import PrefixSetup, UnlinkLinkTransaction
 from conda.core.package_cache_data import PackageCacheData, ProgressiveFetchExtract
 from conda.core.prefix_data import PrefixData
@@ -70,7 +72,7 @@ def link(prefix: Path, packages: Sequence[Package], history: Iterable[str]) -> N
     # conda copies the command line into the environment's history.
     arguments, sys.argv = sys.argv, [without_credentials(argument) for argument in sys.argv]
     try:
-        with _quiet_under_json():
+        with _quiet_under_json(), context._override("register_envs", context.register_envs and _can_register(prefix)):
             UnlinkLinkTransaction(setup).execute()
     except (CondaError, OSError) as error:
         said = _explain(error)
@@ -79,6 +81,17 @@ def link(prefix: Path, packages: Sequence[Package], history: Iterable[str]) -> N
         raise Refusal(Cause.INSTALL_FAILED, f"conda could not install the packages.\n{said}", advice * spaced) from None
     finally:
         sys.argv = arguments
+
+
+def _can_register(prefix: Path) -> bool:
+    """conda writes environments.txt in UTF-8 and reads it in the code page, where a Chinese path crashes it."""
+    encoding = locale.getpreferredencoding(False)
+    try:
+        with suppress(OSError):
+            Path(get_user_environments_txt_file()).read_text(encoding)
+        return str(prefix).encode().decode(encoding) == str(prefix)
+    except UnicodeError:
+        return False
 
 
 def _hashes(package: Package) -> dict[str, str]:
