@@ -19,7 +19,15 @@ ROWS = [
 ]
 RANK = {part: rank for rank, row in enumerate(ROWS) for part in row}
 #: What any part may use of conda. The rest is for conda_api.
-STABLE = ("conda.models.", "conda.plugins", "conda.base.context", "conda.cli", "conda.reporters", "conda.utils")
+STABLE = (
+    "conda.models.",
+    "conda.plugins",
+    "conda.base.context",
+    "conda.cli",
+    "conda.reporters",
+    "conda.utils",
+    "conda.common.configuration",
+)
 
 
 def imports(path):

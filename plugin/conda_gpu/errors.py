@@ -31,6 +31,8 @@ class Cause(str, Enum):
     DOWNLOAD_FAILED = "download-failed"
     INSTALL_FAILED = "install-failed"
     ENVIRONMENT_EXISTS = "environment-exists"
+    DISK_FULL = "disk-full"
+    GUARDED = "guarded"
     ENVIRONMENT_BUSY = "environment-busy"
     CPU_BUILD = "cpu-build"
     MISSING_LIBRARY = "missing-library"
@@ -70,6 +72,11 @@ class Refusal(CondaError):
             alternatives=[{"specs": list(a.specs) if a.specs else None, "note": a.note} for a in self.alternatives],
         )
         return document
+
+
+def as_typed(words: Iterable[str]) -> str:
+    """Arguments as a user would type them in any shell, for the advice in a message."""
+    return " ".join(word if re.fullmatch(r"[\w.=:/\\-]+", word) else f'"{word}"' for word in words)
 
 
 _SECRETS = re.compile(r"(?<=://)[^/\s]*@|(?<=\w)/t/(?:[\w-]+|<TOKEN>)(?=/)")

@@ -20,11 +20,17 @@ from .model import Lock, Package, Stack
 LOCK_PATH = PurePosixPath("etc/conda-gpu/conda-lock.yml")
 #: The version of our own record inside the lock.
 FORMAT = 1
+#: Bytes. A lock of 500 packages has about 300 kB.
+SIZE_LIMIT = 8 << 20
 
 _HEADER = """\
 # Written by conda-gpu. `conda env create` leaves out the wheels in this file without a word;
 # conda-lock and micromamba install them.
 """
+
+
+class NewerFormat(Refusal):
+    """Unlike a damaged lock, this one must not be written over."""
 
 
 def dumps(lock: Lock) -> str:
@@ -61,7 +67,7 @@ def loads(text: str, source: str) -> Lock:
         metadata = document["metadata"]
         record = json.loads(metadata["custom_metadata"]["conda_gpu"])
         if document["version"] != 1 or record["format"] > FORMAT:
-            raise Refusal(Cause.BAD_INPUT, f"{source} was written in a newer format. Update conda-gpu.")
+            raise NewerFormat(Cause.BAD_INPUT, f"{source} was written in a newer format. Update conda-gpu.")
         (platform,) = metadata["platforms"]
         return Lock(
             platform=platform,

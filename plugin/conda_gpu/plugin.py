@@ -1,31 +1,87 @@
-"""conda's entry point. Every conda command imports this, so the work is imported only when it is asked for."""
+"""conda's entry point. Every conda command imports this, so the work is imported only when there is some."""
 
 from __future__ import annotations
 
+import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
+from typing import Any
 
-from conda.plugins import hookimpl
-from conda.plugins.types import CondaSubcommand
+from conda import CondaError
+from conda.base.context import context
+from conda.plugins import hookimpl, types
 
 from .cli import options
 
+#: The start of the name of every package that makes a solve worth a look at the driver.
+GPU_PACKAGES = ("tensorflow", "cudatoolkit", "cuda-cudart", "cudnn", "libcudnn")
+_CHANGING = {"create", "install", "update", "remove", "env_create", "env_update", "env_remove"}
+
 
 @hookimpl
-def conda_subcommands() -> Iterator[CondaSubcommand]:
-    yield CondaSubcommand(
-        name="gpu-create",
-        summary="Create a deep-learning environment that fits the NVIDIA driver and card.",
-        action=_action("create"),
-        configure_parser=options.create,
-    )
-    yield CondaSubcommand(
-        name="gpu-info",
-        summary="Show the NVIDIA driver, the cards, and the newest framework releases that they can run.",
-        action=_action("info"),
-        configure_parser=options.info,
-    )
+def conda_subcommands() -> Iterator[types.CondaSubcommand]:
+    for name, summary in (
+        ("create", "Create a deep-learning environment that fits the NVIDIA driver and card."),
+        ("install", "Add to an environment or change it, keeping its GPU stack working."),
+        ("info", "Show the NVIDIA driver, the cards, and the newest framework releases that they can run."),
+    ):
+        parser = getattr(options, name)
+        yield types.CondaSubcommand(name=f"gpu-{name}", summary=summary, action=_action(name), configure_parser=parser)
+
+
+@hookimpl
+def conda_settings() -> Iterator[types.CondaSetting]:
+    from conda.common.configuration import PrimitiveParameter
+
+    description = "Warn when a plain solve is about to install a stack that cannot use this machine's GPU."
+    yield types.CondaSetting("gpu_warnings", description, PrimitiveParameter(True, element_type=bool))
+
+
+@hookimpl
+def conda_pre_commands() -> Iterator[types.CondaPreCommand]:
+    def action(command: str) -> None:
+        if (prefix := _target()) and _exists(prefix.parent / f".{prefix.name}.conda-gpu"):
+            _hooks().before_command(prefix, changes=command in _CHANGING)
+
+    yield types.CondaPreCommand("conda-gpu-recovery", action, {*_CHANGING, "list", "run"})
+
+
+@hookimpl
+def conda_post_commands() -> Iterator[types.CondaPostCommand]:
+    def action(command: str) -> None:
+        if (prefix := _target()) and _guarded(prefix):
+            _hooks().after_create(prefix)
+
+    yield types.CondaPostCommand("conda-gpu-clone", action, {"create"})
+
+
+@hookimpl
+def conda_pre_solves() -> Iterator[types.CondaPreSolve]:
+    def action(add: Collection[Any], remove: Collection[Any]) -> None:
+        if _guarded(prefix := _solving()):
+            _hooks().before_solve(prefix, add, remove)
+
+    yield types.CondaPreSolve("conda-gpu-guard", action)
+
+
+@hookimpl
+def conda_post_solves() -> Iterator[types.CondaPostSolve]:
+    def action(repodata: str, unlink: Sequence[Any], link: Sequence[Any]) -> None:
+        if _guarded(prefix := _solving()):
+            _hooks().after_solve(prefix, unlink, link)
+        elif any(record.name.startswith(GPU_PACKAGES) for record in link):
+            _hooks().advise(prefix, link)
+
+    yield types.CondaPostSolve("conda-gpu-guard", action)
+
+
+@hookimpl(optionalhook=True)
+def conda_error_hints(error: CondaError) -> Iterator[Any]:
+    if hooks := sys.modules.get(f"{__package__}.cli.hooks"):
+        yield from (types.CondaErrorHint(text=text, hint_code="conda_gpu_guard") for text in hooks.hints(error))
 
 
 def _action(command: str) -> Callable[..., int]:
@@ -34,3 +90,30 @@ def _action(command: str) -> Callable[..., int]:
         return int(import_module(f".cli.{command}", __package__).run(args))
 
     return run
+
+
+def _hooks() -> Any:
+    return import_module(".cli.hooks", __package__)
+
+
+def _solving() -> Path:
+    from .conda_api.solves import solving_prefix
+
+    return solving_prefix()
+
+
+def _target() -> Path | None:
+    with suppress(CondaError, OSError):  # conda goes on to report a bad name itself.
+        prefix = Path(context.target_prefix)
+        return prefix.resolve() if prefix.is_symlink() else prefix
+    return None
+
+
+def _guarded(prefix: Path) -> bool:
+    return _exists(prefix / "etc/conda-gpu/record.json")
+
+
+def _exists(path: Path) -> bool:
+    with suppress(OSError):
+        return path.exists()
+    return False

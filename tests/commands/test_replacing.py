@@ -76,4 +76,5 @@ def test_two_commands_on_one_prefix_do_not_interleave(conda):
     (conda.envs / ".dl.conda-gpu").mkdir()
     with FileLock(conda.envs / ".dl.conda-gpu" / "lock"):
         assert conda.create().json["cause"] == "environment-busy"
+        assert conda("create", "-y", "-n", "dl", "tqdm", "--json").json["cause"] == "environment-busy"
     assert conda.create().status == 0

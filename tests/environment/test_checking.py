@@ -29,6 +29,7 @@ def prefix(built, tmp_path):
 @pytest.fixture
 def check(prefix, tmp_path, monkeypatch):
     monkeypatch.setattr(checking, "SCRIPTS", shutil.copytree(SCRIPTS, tmp_path / "scripts"))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # The script changes faster than its time stamp.
     monkeypatch.delenv("PYTHONPATH", raising=False)
 
     def run(training="pass", cards=("RTX 3060", "T4"), local=True, **options):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import subprocess
@@ -20,6 +21,7 @@ class Result:
 
     @property
     def json(self):
+        assert self.out.startswith(("{", "[")), self
         return json.loads(self.out)
 
     def __str__(self):
@@ -80,6 +82,15 @@ class Conda:
 
     def folders(self) -> list[str]:
         return sorted(path.name for path in self.envs.iterdir() if path.is_dir())
+
+    def contents(self, name="dl") -> dict[str, bytes]:
+        """Every file of an environment with the start of what it holds, but for bytecode."""
+        found = {}
+        for folder, _, names in os.walk(self.envs / name):
+            for path in (Path(folder, each) for each in names if not each.endswith(".pyc")):
+                with io.BytesIO() if path.is_symlink() else path.open("rb") as file:
+                    found[str(path)] = file.read(1 << 16)
+        return found
 
     def versions(self, name="dl") -> dict[str, str]:
         records = (json.loads(path.read_text()) for path in (self.envs / name / "conda-meta").glob("*.json"))

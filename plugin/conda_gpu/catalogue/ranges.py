@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from functools import cache
 
 from conda.models.version import VersionOrder, VersionSpec
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import InvalidSpecifier, Specifier, SpecifierSet
 
 ANY = "*"
 #: No version is inside this range, so as a pin it bans a package.
@@ -25,6 +26,8 @@ def witness(*ranges: str) -> str | None:
     """The lowest plain version inside all of `ranges`, or None where they have none in common."""
     # Ranges are unions of intervals, so a common part starts at, or just above, a bound that one of them names.
     bounds = {"0", *re.findall(r"\d+(?:\.\d+)*", " ".join(ranges))}
+    # What follows `!=2.8.*` starts at 2.9.
+    bounds |= {f"{head}{int(last) + 1}" for head, last in re.findall(r"!=((?:\d+\.)*)(\d+)\.\*", " ".join(ranges))}
     probes = sorted({*bounds, *(f"{bound}.0.0.0.1" for bound in bounds)}, key=lambda v: (order(v), len(v)))
     probes += re.findall(r"\d[\w.]*[a-z]\w*", " ".join(ranges))
     return next((probe for probe in probes if all(contains(versions, probe) for versions in ranges)), None)
@@ -58,3 +61,12 @@ def from_pep440(specifiers: SpecifierSet) -> str:
         else:
             parts.append(operator + version)
     return both(*parts)
+
+
+def to_pep440(versions: str) -> str:
+    """The clauses of a range that pip can read. It has no "or", so such a range gives no limit."""
+    clauses = []
+    for clause in versions.split(",") if "|" not in versions and versions != ANY else ():
+        with suppress(InvalidSpecifier):
+            clauses.append(str(Specifier(f"=={clause}" if clause[0].isdigit() else clause)))
+    return ",".join(clauses)

@@ -67,7 +67,7 @@ def misfit(build: Build, cuda: str, cudnn: str, machines: Sequence[Machine]) -> 
     return first(
         found
         for machine in machines
-        for found in (*_of_build(build, machine), *_of_runtime(build, series(cuda), cudnn, machine))
+        for found in (*_of_build(build, machine), *runtime_misfits(series(cuda), cudnn, machine, build))
     )
 
 
@@ -118,24 +118,25 @@ def _of_build(build: Build, machine: Machine) -> Iterator[Misfit]:
         yield found
 
 
-def _of_runtime(build: Build, cuda: str, cudnn: str, machine: Machine) -> Iterator[Misfit]:
-    toolkit, network = runtimes.toolkit_code(cuda), runtimes.cudnn_code(cudnn, cuda)
+def runtime_misfits(cuda: str, cudnn: str | None, machine: Machine, build: Build | None = None) -> Iterator[Misfit]:
+    """What stops a CUDA and a cuDNN, by themselves or under a build."""
+    toolkit, network = runtimes.toolkit_code(cuda), runtimes.cudnn_code(cudnn, cuda) if cudnn else None
     ptxas = runtimes.family(cuda).ptxas_version or cuda
-    if network is None:
+    under = f", under {build}," if build else ""
+    if cudnn and network is None:
         yield Misfit(Cause.CONFLICT, f"cuDNN {cudnn} does not run on CUDA {cuda}")
         return
     for gpu in machine.gpus:
         capability = gpu.capability
         if toolkit.support(capability) != "native":
-            yield Misfit(toolkit.side(capability), f"CUDA {cuda}, under {build}, has no code for {card(gpu)}")
+            yield Misfit(toolkit.side(capability), f"CUDA {cuda}{under} has no code for {card(gpu)}")
         elif what := runtimes.toolkit_failure(cuda, capability):
-            yield Misfit(Cause.CARD_TOO_NEW, f"CUDA {cuda}, under {build}, is known to fail on {card(gpu)}: {what}")
-        elif network.support(capability) != "native":
-            message = f"cuDNN {series(cudnn)}, under {build}, does not support {card(gpu)}"
-            yield Misfit(network.side(capability), message)
-        elif build.needs_ptxas and order(ptxas) < order(runtimes.first_ptxas(capability)):
-            yield Misfit(Cause.CARD_TOO_NEW, f"the ptxas of CUDA {ptxas}, under {build}, does not know {card(gpu)}")
-    yield from _of_driver(machine, cuda, f"{build} runs on CUDA {cuda}, which", full=False)
+            yield Misfit(Cause.CARD_TOO_NEW, f"CUDA {cuda}{under} is known to fail on {card(gpu)}: {what}")
+        elif cudnn and network and network.support(capability) != "native":
+            yield Misfit(network.side(capability), f"cuDNN {series(cudnn)}{under} does not support {card(gpu)}")
+        elif build and build.needs_ptxas and order(ptxas) < order(runtimes.first_ptxas(capability)):
+            yield Misfit(Cause.CARD_TOO_NEW, f"the ptxas of CUDA {ptxas}{under} does not know {card(gpu)}")
+    yield from _of_driver(machine, cuda, f"{build} runs on CUDA {cuda}, which" if build else f"CUDA {cuda}", full=False)
 
 
 def _of_driver(machine: Machine, cuda: str, subject: str, *, full: bool) -> Iterator[Misfit]:

@@ -8,7 +8,6 @@ from typing import Any
 from ..catalogue import rules
 from ..catalogue.frameworks import Framework, frameworks
 from ..documents import to_document
-from ..machine import require_gpu
 from ..model import Machine
 from . import machines, output
 
@@ -16,7 +15,6 @@ from . import machines, output
 def run(args: Namespace) -> int:
     documents = []
     for machine in machines.from_options(args):
-        require_gpu(machine)
         newest = [_newest(framework, machine) for framework in frameworks().values()]
         documents.append({**to_document(machine), "frameworks": newest, "notes": list(machine.notes)})
         rows = [(each["name"], each["version"] or "none", each["note"]) for each in newest]

@@ -6,12 +6,12 @@ from argparse import Namespace
 from collections import Counter
 
 from ..inputs.text import read_text
-from ..machine import MACHINE_FILE_LIMIT, choose_machines
+from ..machine import MACHINE_FILE_LIMIT, choose_machines, require_gpu
 from ..model import Machine
 
 
 def from_options(args: Namespace, *, need_gpu: bool = True) -> tuple[Machine, ...]:
-    return choose_machines(
+    machines = choose_machines(
         files=[(name, read_text(name, limit=MACHINE_FILE_LIMIT)) for name in args.machine],
         gpus=args.gpu,
         driver=args.driver,
@@ -19,6 +19,13 @@ def from_options(args: Namespace, *, need_gpu: bool = True) -> tuple[Machine, ..
         glibc=args.glibc,
         need_gpu=need_gpu,
     )
+    for machine in machines if need_gpu else ():
+        require_gpu(machine)
+    return machines
+
+
+def described(args: Namespace) -> bool:
+    return bool(args.machine or args.gpu or args.driver or args.gpu_platform or args.glibc)
 
 
 def headline(machine: Machine) -> str:

@@ -8,11 +8,20 @@ from conda.cli import helpers
 
 
 def create(parser: ArgumentParser) -> None:
+    _planning(parser, "Default: the newest TensorFlow that fits.")
+
+
+def install(parser: ArgumentParser) -> None:
+    _planning(parser, "With none, the environment is refitted to this machine.")
+    parser.add_argument("--lift-guard", action="store_true", help="Let conda and pip change the GPU stack from now on.")
+
+
+def _planning(parser: ArgumentParser, without_specs: str) -> None:
     parser.add_argument(
         "gpu_specs",
         nargs="*",
         metavar="SPEC",
-        help="conda specs, such as tensorflow=2.10, python=3.9 or pandas. Default: the newest TensorFlow that fits.",
+        help=f"conda specs, such as tensorflow=2.10, python=3.9 or pandas. {without_specs}",
     )
     what = parser.add_argument_group("What to install")
     what.add_argument(

@@ -9,12 +9,13 @@ from conda.base.context import context
 from conda.utils import human_bytes
 
 from ..documents import to_document
+from ..environment.changes import Changes
 from ..environment.checking import Verdict
 from ..planning.planner import Plan
 from . import machines, output
 
 
-def plan_document(plan: Plan) -> dict[str, Any]:
+def plan_document(plan: Plan, changes: Changes) -> dict[str, Any]:
     lock = plan.lock
     return {
         "success": True,
@@ -25,17 +26,19 @@ def plan_document(plan: Plan) -> dict[str, Any]:
             {"name": p.name, "version": p.version, "build": p.build, "manager": p.manager, "size": p.size}
             for p in sorted(lock.packages, key=lambda package: package.name)
         ],
+        "added": sorted(package.name for package in changes.add),
+        "removed": sorted({*changes.unlink, *changes.uninstall}),
         "reasons": [str(reason) for reason in plan.reasons],
         "warnings": list(plan.warnings),
     }
 
 
-def show_plan(plan: Plan, download: int) -> None:
+def show_plan(plan: Plan, changes: Changes, download: int) -> None:
     lock = plan.lock
     output.say("", *dict.fromkeys(map(machines.headline, lock.machines)), "")
     output.say(*output.table((reason.name, reason.version, reason.why) for reason in plan.reasons))
     size = f"{human_bytes(download)} to download" if download else "nothing more to download"
-    if not all(package.size for package in lock.packages):
+    if not all(package.size for package in changes.add):
         size = f"at least {human_bytes(download)} to download"
     output.say(f"  {len(lock.packages)} packages in all, {size}{'' if context.verbosity else ' (-v lists them)'}", "")
     if context.verbosity:
@@ -44,6 +47,10 @@ def show_plan(plan: Plan, download: int) -> None:
             for p in sorted(lock.packages, key=lambda package: package.name)
         )
         output.say(*output.table(rows), "")
+    if changes.in_place:
+        added = [f"{package.name} {package.version}" for package in changes.add]
+        gone = sorted({*changes.unlink, *changes.uninstall} - {package.name for package in changes.add})
+        output.say(f"To install: {', '.join(added) or 'nothing'}", f"To remove: {', '.join(gone) or 'nothing'}", "")
     for warning in plan.warnings:
         output.say(f"Warning: {warning}")
 

@@ -23,7 +23,9 @@ _query_all = getattr(subdir_data, "query_all", subdir_data.SubdirData.query_all)
 class ChannelIndex:
     """The records of some channels for conda's current platform, read by name as they are asked for."""
 
-    def __init__(self, channels: Sequence[str]) -> None:
+    def __init__(self, channels: Sequence[str], installed: Mapping[str, PackageRecord] | None = None) -> None:
+        """What is `installed` counts as on offer, though its channel may be gone."""
+        self._installed = installed or {}
         self.channels = tuple(channels)
         self._records: dict[tuple[str, str | None], tuple[PackageRecord, ...]] = {}
 
@@ -33,7 +35,10 @@ class ChannelIndex:
         key = (spec.name, channel.canonical_name if channel else None)
         if key not in self._records:
             self._records[key] = self._read(spec.name, [channel] if channel else self.channels)
-        return [record for record in self._records[key] if spec.match(record)]
+        records = self._records[key]
+        if (there := self._installed.get(spec.name)) and there not in records:
+            records += (there,)
+        return [record for record in records if spec.match(record)]
 
     def installable(self, spec: MatchSpec | str, limits: Mapping[str, str]) -> list[PackageRecord]:
         """The records of a spec that `limits`, a range by name, does not rule out. The solver has the last word."""

@@ -58,8 +58,8 @@ def fetch(packages: Sequence[Package]) -> list[Package]:
     raise Refusal(Cause.DOWNLOAD_FAILED, f"Could not download and unpack {files}.\n{failure}", [again])
 
 
-def link(prefix: Path, packages: Sequence[Package], history: Iterable[str]) -> None:
-    """Make a new environment of fetched packages. `history` is what later solves should treat as requested."""
+def link(prefix: Path, packages: Sequence[Package], history: Iterable[str], unlink: Iterable[str] = ()) -> None:
+    """Link fetched packages, after unlinking the named ones. Later solves treat `history` as requested."""
     # A package's own metadata may be out of date: the lock has its dependencies as the channel corrected them.
     records = [
         PackageRecord.from_objects(
@@ -68,7 +68,15 @@ def link(prefix: Path, packages: Sequence[Package], history: Iterable[str]) -> N
         for p in packages
     ]
     PrefixData._cache_.clear()
-    setup = PrefixSetup(str(prefix), (), tuple(PrefixGraph(records).graph), (), tuple(map(MatchSpec, history)), ())
+    leaving = [PrefixData(prefix).get(name) for name in unlink]
+    setup = PrefixSetup(
+        str(prefix),
+        tuple(reversed(tuple(PrefixGraph(leaving).graph))),
+        tuple(PrefixGraph(records).graph),
+        (),
+        tuple(map(MatchSpec, history)),
+        (),
+    )
     # conda copies the command line into the environment's history.
     arguments, sys.argv = sys.argv, [without_credentials(argument) for argument in sys.argv]
     try:

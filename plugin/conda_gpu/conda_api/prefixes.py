@@ -14,7 +14,7 @@ from conda.base.context import context
 from conda.core.prefix_data import PrefixData
 from conda.gateways.disk.delete import rm_rf
 
-from ..errors import Alternative, Cause, Refusal
+from ..errors import Alternative, Cause, Refusal, as_typed
 
 
 def target_prefix() -> Path:
@@ -36,7 +36,7 @@ def target_prefix() -> Path:
     return prefix
 
 
-def check_replaceable(prefix: Path) -> None:
+def check_changeable(prefix: Path) -> None:
     other = Alternative("Choose another name or folder.")
     if not (prefix / "conda-meta").is_dir():
         raise Refusal(Cause.ENVIRONMENT_EXISTS, f"{prefix} exists and is not a conda environment.", [other])
@@ -46,8 +46,11 @@ def check_replaceable(prefix: Path) -> None:
 
 def activation_name(prefix: Path) -> str:
     """What to type after `conda activate`."""
-    name = PrefixData(prefix).name or str(prefix)
-    return name if all(char.isalnum() or char in "-_./\\:" for char in name) else f'"{name}"'
+    return as_typed([PrefixData(prefix).name or str(prefix)])
+
+
+def as_option(prefix: Path) -> str:
+    return f"{'-n' if PrefixData(prefix).name else '-p'} {activation_name(prefix)}"
 
 
 def native_platform() -> str:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,11 +22,15 @@ from ..errors import Alternative, Cause, Refusal, without_credentials
 _INDEX_LIFETIME = 600
 
 
-def channels() -> tuple[str, ...]:
-    """The configured channels, which may hold credentials."""
-    if not (configured := validate_channels(context.channels)):
+def channels(recorded: Sequence[str] = ()) -> tuple[str, ...]:
+    """The channels to solve with, which may hold credentials. Those `recorded` in a lock come after the -c ones."""
+    configured = {channel_name(channel): channel for channel in context.channels}
+    if not context._argparse_args.get("override_channels"):
+        named = [channel_name(channel) for channel in context._argparse_args.get("channel") or ()]
+        configured = {name: configured.get(name, name) for name in (*named, *recorded, *configured)}
+    if not configured:
         raise Refusal(Cause.BAD_INPUT, "No conda channel is configured.", [Alternative("Add -c conda-forge.")])
-    return tuple(configured)
+    return tuple(validate_channels(configured.values()))
 
 
 def channel_name(channel: str) -> str:
@@ -45,9 +51,13 @@ def session_for(url: str) -> requests.Session:
     return session
 
 
+def packages_dir() -> Path:
+    return Path(PackageCacheData.first_writable().pkgs_dir)
+
+
 def cache_dir() -> Path:
     """Our caches live inside conda's, so that they follow `pkgs_dirs` off a small home folder."""
-    return Path(PackageCacheData.first_writable().pkgs_dir, "cache", "conda-gpu")
+    return packages_dir() / "cache" / "conda-gpu"
 
 
 @contextmanager
@@ -56,6 +66,11 @@ def targeting(platform: str, cuda_version: str | None, glibc: str | None) -> Ite
     variables = {"CONDA_SUBDIR": platform, "CONDA_OVERRIDE_CUDA": cuda_version or ""}
     if context.local_repodata_ttl == 1:  # The default: a mirror that sends no cache headers is asked for every solve.
         variables["CONDA_LOCAL_REPODATA_TTL"] = str(_INDEX_LIFETIME)
+    if sys.platform == "win32" and not (cache := PackageCacheData.first_writable().pkgs_dir).isascii():
+        # libmamba takes every channel for empty where its index is cached under a Chinese path. A short name is ASCII.
+        short = ctypes.create_unicode_buffer(32768)
+        if ctypes.WinDLL("kernel32").GetShortPathNameW(cache, short, len(short)):
+            variables["CONDA_PKGS_DIRS"] = short.value
     if glibc:
         variables["CONDA_OVERRIDE_GLIBC"] = glibc
     if platform.split("-")[0] != context._native_subdir().split("-")[0]:

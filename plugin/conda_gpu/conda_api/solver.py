@@ -1,18 +1,20 @@
-"""Runs the configured solver for an environment that does not exist yet."""
+"""Runs the configured solver on a scratch prefix, so that no environment is touched."""
 
 from __future__ import annotations
 
 import io
+import json
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 
 from conda import exceptions
+from conda.base.constants import UpdateModifier
 from conda.base.context import context
 from conda.models.match_spec import MatchSpec
-from conda.models.records import PackageRecord
+from conda.models.records import PackageRecord, PrefixRecord
 
 from ..errors import without_credentials
 from ..model import Package
@@ -29,24 +31,54 @@ class Unsolvable(Exception):
     """Holds the solver's own explanation."""
 
 
-def solve(channels: Sequence[str], specs: Iterable[MatchSpec], pins: Iterable[MatchSpec]) -> tuple[PackageRecord, ...]:
-    """Solve for `specs`. A pin limits a package only if something needs it."""
+def solve(
+    channels: Sequence[str], specs: Iterable[MatchSpec], pins: Iterable[MatchSpec], keep: Sequence[PrefixRecord] = ()
+) -> tuple[PackageRecord, ...]:
+    """Solve for `specs`. A pin limits a package only if it is needed. What is in `keep` changes only if it must."""
     # The solvers keep one spec for each name, and differ in which, so those of a name are merged first.
     specs = list(specs)
     wanted = {spec.name for spec in specs}
-    configured = [MatchSpec(pin) for pin in context.pinned_packages]
-    merged = merge([*specs, *pins, *configured])
+    merged = merge([*specs, *pins, *map(MatchSpec, context.pinned_packages)])
+    limits = {spec.name: spec for spec in merged}
+    kept = {record.name: record for record in keep if record.name not in limits or limits[record.name].match(record)}
+    # A solver updates what it is asked for, so what is there already goes to it as history and as a pin.
+    new = [spec for spec in merged if spec.name in wanted and spec.name not in kept]
+    history = [spec.name for spec in merged if spec.name in wanted and spec.name in kept]
+    pinned = [spec for spec in merged if spec not in new and not spec.is_name_only_spec]
+    if kept and not new and _whole(kept):
+        return tuple(kept.values())
     backend = context.plugin_manager.get_cached_solver_backend()
     with tempfile.TemporaryDirectory() as prefix, redirect_stdout(io.StringIO()):
         meta = Path(prefix, "conda-meta")
         meta.mkdir()
-        (meta / "history").touch()
-        (meta / "pinned").write_text("".join(f"{s}\n" for s in merged if s.name not in wanted), encoding="utf-8")
-        solver = backend(prefix, channels, context.subdirs, specs_to_add=[s for s in merged if s.name in wanted])
-        try:
-            return tuple(solver.solve_final_state())
-        except _FAILURES as error:
-            raise Unsolvable(without_credentials(str(error).strip())) from None
+        (meta / "history").write_text(_history(kept, history), encoding="utf-8")
+        (meta / "pinned").write_text("".join(f"{spec}\n" for spec in pinned), encoding="utf-8")
+        for record in kept.values():
+            brief = json.dumps(PackageRecord.from_objects(record).dump(), default=str)
+            (meta / f"{record.name}-{record.version}-{record.build}.json").write_text(brief, encoding="utf-8")
+        failure = None
+        for modifier in [UpdateModifier.FREEZE_INSTALLED] * bool(kept) + [UpdateModifier.UPDATE_SPECS]:
+            try:
+                solver = backend(prefix, channels, context.subdirs, specs_to_add=new or [MatchSpec("pip")])
+                records = tuple(solver.solve_final_state(update_modifier=modifier, ignore_pinned=False))
+            except _FAILURES as error:
+                failure = without_credentials(str(error).strip())
+                continue
+            # History is only a wish to a solver, which may drop a package to get out of a conflict.
+            if not (dropped := wanted - {record.name for record in records}):
+                return records
+            failure = f"It would have to remove {', '.join(sorted(dropped))}."
+        raise Unsolvable(failure)
+
+
+def _whole(records: Mapping[str, PackageRecord]) -> bool:
+    dependencies = (MatchSpec(entry) for record in records.values() for entry in record.depends)
+    return all(s.name.startswith("__") or (s.name in records and s.match(records[s.name])) for s in dependencies)
+
+
+def _history(records: Mapping[str, PackageRecord], names: Sequence[str]) -> str:
+    lines = [f"+{record.dist_str()}" for record in records.values()]
+    return "\n".join(["==> 2000-01-01 00:00:00 <==", *lines, f"# update specs: {list(names)}", ""]) if records else ""
 
 
 def merge(specs: Iterable[MatchSpec]) -> list[MatchSpec]:
@@ -66,7 +98,7 @@ def to_package(record: PackageRecord) -> Package:
         name=record.name,
         version=record.version,
         manager="conda",
-        url=without_credentials(record.url),
+        url=without_credentials(record.url or ""),
         sha256=record.get("sha256") or None,
         md5=record.get("md5") or None,
         build=record.build,

@@ -1,4 +1,4 @@
-"""Installs downloaded wheels with the environment's own pip, since ours may not support its Python."""
+"""Installs and removes wheels with the environment's own pip, since ours may not support its Python."""
 
 from __future__ import annotations
 
@@ -20,6 +20,17 @@ _OPTIONS = (
     "--no-cache-dir",
     "--ignore-installed",
 )
+# A pip that outlived a killed conda would go on writing into the prefix after the old environment was put back.
+# Windows does not let a folder be moved while a program in it runs.
+_PIP_UNTIL_ORPHANED = """
+import os, runpy, threading, time
+def watch():
+    while os.getppid() == {parent}:
+        time.sleep(0.05)
+    os._exit(1)
+threading.Thread(target=watch, daemon=True).start()
+runpy.run_module("pip", run_name="__main__", alter_sys=True)
+"""
 
 
 def install_wheels(layout: Layout, packages: Sequence[Package], files: Mapping[str, Path]) -> None:
@@ -29,10 +40,15 @@ def install_wheels(layout: Layout, packages: Sequence[Package], files: Mapping[s
             # By name and not by path, or `pip freeze` would list each package as a file in our cache.
             lines = [f"--find-links {files[package.name].parent.as_uri()}" for package in batch]
             lines += [f"{package.name}=={package.version} --hash=sha256:{package.sha256}" for package in batch]
-            _install(layout, lines)
+            _pip(layout, "install", _OPTIONS, lines)
 
 
-def _install(layout: Layout, lines: list[str]) -> None:
+def uninstall_wheels(layout: Layout, names: Sequence[str]) -> None:
+    if names:
+        _pip(layout, "uninstall", ["--yes"], names)
+
+
+def _pip(layout: Layout, verb: str, options: Sequence[str], lines: Sequence[str]) -> None:
     # The user's settings were applied in the plan. Here `user`, `target` or a constraint could only do harm.
     variables = {name: value for name, value in os.environ.items() if not name.upper().startswith("PIP_")}
     variables |= {"PIP_CONFIG_FILE": os.devnull, "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
@@ -40,8 +56,9 @@ def _install(layout: Layout, lines: list[str]) -> None:
         variables["PATH"] = os.pathsep.join([str(layout.conda_libraries), variables.get("PATH", "")])
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "wheels.txt").write_text("\n".join(lines), encoding="ascii")
-        command = [str(layout.python), "-I", "-m", "pip", "install", "--quiet", *_OPTIONS, "-r", "wheels.txt"]
+        pip = ["-m", "pip"] if layout.windows else ["-c", _PIP_UNTIL_ORPHANED.format(parent=os.getpid())]
+        command = [str(layout.python), "-I", *pip, verb, "--quiet", *options, "-r", "wheels.txt"]
         done = subprocess.run(command, cwd=folder, env=variables, stdin=subprocess.DEVNULL, capture_output=True)
     if done.returncode:
         said = "\n".join((done.stderr or done.stdout).decode(errors="replace").strip().splitlines()[-12:])
-        raise Refusal(Cause.INSTALL_FAILED, f"pip could not install the wheels.\n{said}")
+        raise Refusal(Cause.INSTALL_FAILED, f"pip could not {verb} the wheels.\n{said}")

@@ -7,7 +7,10 @@ instant a process dies at, the next can tell which of the two to keep.
 
 from __future__ import annotations
 
+import os
+import shutil
 import signal
+import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -64,14 +67,16 @@ class Site:
                 self.work.rmdir()
 
     @contextmanager
-    def rebuilding(self) -> Iterator[None]:
-        """Gives an empty prefix to build in. Unless `keep` is called, what was there before comes back."""
+    def rebuilding(self, *, from_copy: bool = False) -> Iterator[None]:
+        """Gives an empty prefix, or a copy of the environment. Unless `keep` is called, what was there comes back."""
         try:
+            fresh = self.work / "new"
+            if from_copy:
+                shutil.copytree(self.prefix, fresh, symlinks=True, copy_function=_link_or_copy)
+            fresh.mkdir(exist_ok=True)
+            (fresh / MARKER).touch()
             if self.prefix.exists():
                 self.prefix.rename(self._old)
-            fresh = self.work / "new"
-            fresh.mkdir()
-            (fresh / MARKER).touch()
             fresh.rename(self.prefix)
             yield
         except OSError as error:
@@ -109,3 +114,15 @@ class Site:
     def _discard(self, folder: Path) -> None:
         if folder.exists():
             folder.rename(Path(tempfile.mkdtemp(prefix="trash", dir=self.work), "environment"))
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    """conda and pip replace a package's files rather than write into them, so the copy can share those."""
+    status = os.lstat(source)
+    shared = status.st_nlink > 1 or status.st_size > 1 << 20 or "site-packages" in source
+    rewritten_in_place = source.endswith((".pth", "_conda_gpu.py", "history", ".yml"))
+    if (shared and not rewritten_in_place) or not stat.S_ISREG(status.st_mode):
+        with suppress(OSError):
+            os.link(source, target)
+            return
+    shutil.copy2(source, target)

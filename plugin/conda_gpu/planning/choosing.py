@@ -33,8 +33,9 @@ def choose(search: Search, near: str | None = None) -> Outcome:
         if misfit := _conflict(search.request, offer) or search.stop(narrowed.build) or offer.absent:
             rejections.append(Rejection(offer.build, misfit))
             continue
-        for route in _routes(search.request, narrowed):
-            for python in narrowed.pythons:
+        present = search.present("cudnn", *(family.wheel_cudnn for family in cuda.families()))
+        for route in sorted(_routes(search.request, narrowed), key=lambda route: not present or route != present[0]):
+            for python in sorted(narrowed.pythons, key=lambda python: python != search.present_python):
                 try:
                     recipe = prepare(search, narrowed, python, route)
                     return Outcome(rejections, recipe, solving.solve(recipe))

@@ -43,7 +43,13 @@ def reasons(search: Search, recipe: Recipe, outcome: Outcome) -> Iterator[Reason
             yield Reason(name, chosen[name].version, why)
     if companion := chosen.get(build.framework.data["companion"]):
         yield Reason(companion.name, companion.version, f"matches {build.framework.title} {build.release.series}")
-    why = "as requested" if search.request.of("python") else "the newest that this build and the other packages have"
+    why = (
+        "as requested"
+        if search.request.of("python")
+        else "as installed"
+        if recipe.python == search.present_python
+        else "the newest that this build and the other packages have"
+    )
     yield Reason("python", chosen["python"].version, why)
     for cap in build.caps:
         if package := chosen.get(cap.requirement.name):
@@ -58,6 +64,9 @@ def _why_build(search: Search, build: Build, outcome: Outcome) -> Iterator[str]:
     else:
         kernels = rules.kernels(build, search.machines)
         yield {"native": f"has code for {cards}", "jit": "runs through PTX", "none": "lacks code for a card"}[kernels]
+    if search.present(*build.framework.all_names) == (build.manager, build.version):
+        yield "as installed"
+        return
     following = build.framework.following(build.release)
     if not (following and overlap(search.request.versions("framework"), f"{following.series}.*")):
         return
@@ -80,6 +89,8 @@ def _why_cuda(search: Search, build: Build, runtime: Runtime) -> str:
     allowed = catalogue.toolkits(build.cuda)
     if search.request.of("cuda"):
         return "as requested"
+    if (present := search.present(*catalogue.CUDA_PACKAGES)) and series(present[1]) == runtime.cuda:
+        return "as installed"
     if not supported(runtime.cuda):
         return "newer than the driver's, which runs every CUDA of its major version"
     if runtime.cuda == allowed[0]:
@@ -90,6 +101,8 @@ def _why_cuda(search: Search, build: Build, runtime: Runtime) -> str:
 def _why_cudnn(search: Search, build: Build, runtime: Runtime) -> str:
     if search.request.of("cudnn"):
         return "as requested"
+    if search.present("cudnn") == ("conda", runtime.cudnn):
+        return "as installed"
     for later in catalogue.cudnn_samples(build.cudnn, runtime.cuda):
         if order(later) > order(runtime.cudnn) and rules.misfit(build, runtime.cuda, later, search.machines):
             return f"{series(later)} and later do not support this card"
@@ -112,6 +125,11 @@ def warnings(search: Search, recipe: Recipe, outcome: Outcome) -> Iterator[str]:
     for rejection in outcome.rejections:
         if rejection.misfit.cause is Cause.DOWNLOAD_FAILED:
             yield f"Only conda's builds were considered. {rejection.misfit.message}."
+    if search.present_python not in (None, recipe.python):
+        lost = sorted(set(search.installed.wheels) - {packages.wheel_name(p.name) for p in outcome.packages})
+        direct = [name for name in lost if not any(name in w.requires for w in search.installed.wheels.values())]
+        if direct := [name for name in direct if name not in framework.all_names and not name.startswith("nvidia-")]:
+            yield f"Python changes, so install these again with pip if you need them: {', '.join(direct)}."
     own = next((p.dependencies for p in outcome.packages if p.name in framework.all_names), {})
     for package in outcome.packages if recipe.runtime else ():
         if package.name in packages.UNCATALOGUED and package.name not in own:

@@ -32,12 +32,18 @@ class Offer:
 
 
 def offers(search: Search, near: str | None = None) -> list[Offer]:
-    """Machine code before PTX only; then the newest release, or the one nearest `near`; then the conda build."""
+    """Machine code before PTX only; then the newest release, or the one nearest `near` or to what is installed;
+    then the conda build.
+    """
     found = [*_conda_offers(search), *_wheel_offers(search)]
     found.sort(key=lambda offer: (order(offer.build.version), offer.record is not None), reverse=True)
-    if near:
-        framework = search.request.framework
-        found.sort(key=lambda offer: abs(_position(framework, offer.build.version) - _position(framework, near)))
+    framework = search.request.framework
+    if present := search.present(*framework.all_names):
+        found.sort(key=lambda offer: (offer.build.manager, offer.build.version) != present)
+        found.sort(key=lambda offer: offer.build.version != present[1])
+    if near := near or (present and present[1]):
+        position = _position(framework, near)
+        found.sort(key=lambda offer: abs(_position(framework, offer.build.version) - position))
     if not search.request.cpu:
         found.sort(key=lambda offer: ("native", "jit", "none").index(rules.kernels(offer.build, search.machines)))
     return found
@@ -76,7 +82,14 @@ def _conda_offers(search: Search) -> Iterator[Offer]:
     def preference(offer: Offer) -> tuple[object, ...]:
         assert offer.record
         built_with = offer.build.code.ptx_cuda if offer.build.code else "0"
-        return order(offer.pythons[0]), order(built_with), offer.record.build_number
+        installed = offer.record in search.installed.records.values()
+        return (
+            installed,
+            search.present_python in offer.pythons,
+            order(offer.pythons[0]),
+            order(built_with),
+            offer.record.build_number,
+        )
 
     yield from sorted(found, key=preference, reverse=True)
 

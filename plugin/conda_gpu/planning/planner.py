@@ -12,6 +12,7 @@ from ..errors import Cause, Refusal
 from ..model import Lock, Machine, Stack
 from ..wheels import WheelIndex
 from . import explaining, refusing
+from .changing import Existing, carried_over
 from .choosing import Outcome, choose
 from .request import Request
 from .search import Search
@@ -29,18 +30,25 @@ def plan(
     machines: Sequence[Machine],
     wheels: WheelIndex,
     *,
+    existing: Existing | None = None,
     allow_unsupported: bool = False,
     report: Callable[[str], None] = lambda _: None,
 ) -> Plan:
     platforms = sorted({machine.platform for machine in machines})
     if len(platforms) > 1:
         raise Refusal(Cause.BAD_INPUT, f"One environment cannot serve both {platforms[0]} and {platforms[1]}.")
-    search = Search(request, tuple(machines), ChannelIndex(settings.channels()), wheels, report)
+    existing = existing or Existing()
+    channels = ChannelIndex(
+        settings.channels(existing.lock.channels if existing.lock else ()), existing.installed.records
+    )
+    search = Search(request, tuple(machines), channels, wheels, report, False, existing.installed, existing.pins)
     report("Reading the channels and the wheel index")
     with settings.targeting(search.platform, search.driver_cuda, search.glibc):
         # The index answers while conda's is being read.
         framework = request.framework
         wheels.prefetch({framework.distribution(release.series, cpu=request.cpu) for release in framework.releases})
+        if existing.installed.records:
+            search = replace(search, request=carried_over(search, existing))
         refusing.check_request(search)
         outcome = choose(search)
         if outcome.recipe:

@@ -41,7 +41,8 @@ class Recipe:
 
     def limit(self, names: Iterable[str], versions: str) -> None:
         for name in names if versions != ANY else ():
-            self.limits[name] = both(self.limits.get(name, ANY), versions)
+            before = self.limits.get(name, ANY)
+            self.limits[name] = NONE if NONE in (before, versions) else both(before, versions)
 
     def limit_like(self, requirement: Requirement) -> None:
         """Holds conda to what a wheel requires."""
@@ -53,6 +54,8 @@ def prepare(search: Search, offer: Offer, python: str, route: Manager | None) ->
     request, build = search.request, offer.build
     recipe = Recipe(build, python)
     target = _python(search, recipe)
+    for pin in search.pins:
+        recipe.limit([pin.name], str(pin.version or ANY))
     for cap in build.caps:
         recipe.constraints.append(cap.requirement)
         recipe.limit_like(cap.requirement)
@@ -69,7 +72,8 @@ def prepare(search: Search, offer: Offer, python: str, route: Manager | None) ->
     if route:
         recipe.runtime = choose_runtime(search, build, route, target, declared)
         recipe.specs += recipe.runtime.specs
-        recipe.limits |= recipe.runtime.limits
+        for name, versions in recipe.runtime.limits.items():
+            recipe.limit([name], versions)
         recipe.wanted += map(Wanted, recipe.runtime.requirements)
     _companion(search, recipe, era)
 
@@ -117,7 +121,7 @@ def _wheel(
     search.wheels.prefetch([r.name for r in declared if canonicalize_name(r.name) not in packages.SHARED])
     for requirement in declared:
         recipe.limit_like(requirement)
-    recipe.limits |= dict.fromkeys(framework.all_names, NONE)
+    recipe.limit(framework.all_names, NONE)
     recipe.specs += [
         MatchSpec(row["spec"]) for row in framework.rows("system_package", build.version, platform=search.platform)
     ]
@@ -171,6 +175,7 @@ def _share(search: Search, recipe: Recipe, target: Target, declared: list[Requir
         return
     limits = search.system_limits | recipe.limits
     as_wheels = {item.name for item in search.request.of("other") if item.requirement}
+    as_wheels |= {n for n, wheel in search.installed.wheels.items() if contains(limits.get(n, ANY), wheel.version)}
     # Some releases need h5py only through Keras, and every model file needs it.
     required = {canonicalize_name(requirement.name) for requirement in declared} | {"h5py"}
     for name in (*packages.SHARED, *packages.SOURCE_ONLY):

@@ -10,7 +10,7 @@ from ..catalogue import cuda, packages
 from ..catalogue.drivers import last_driver
 from ..catalogue.ranges import ANY, order, series, witness
 from ..conda_api.index import dependency_names
-from ..errors import Alternative, Cause, Refusal
+from ..errors import Alternative, Cause, Refusal, as_typed
 from .choosing import choose
 from .request import Item, parse_request
 from .search import Rejection, Search, closest
@@ -37,7 +37,9 @@ def check_request(search: Search) -> None:
         raise Refusal(
             Cause.CONFLICT, f"--cpu installs no CUDA, and the request says {request.wording('cuda', 'cudnn')}."
         )
-    if not request.of("framework", "companion") and (other := _other_gpu_package(search)):
+    if not (request.of("framework", "companion") or search.present(*framework.all_names)) and (
+        other := _other_gpu_package(search)
+    ):
         raise Refusal(
             Cause.UNSUPPORTED_FRAMEWORK,
             f"{other.text} is for the GPU, and conda-gpu can fit it to a card only beside {framework.title}.",
@@ -147,9 +149,5 @@ def _verified(search: Search, items: Sequence[Item], near: str | None = None) ->
         specs.insert(0, f"{request.framework.name}={recipe.build.release.series}")
     if request.of("python") and not relaxed.of("python"):
         specs.append(f"python={recipe.python}")
-    typed = " ".join(spec if re.fullmatch(r"[\w.=:-]+", spec) else f'"{spec}"' for spec in specs)
-    return (
-        [Alternative(f"Ask for {typed}, which gives {recipe.build} on Python {recipe.python}.", tuple(specs))]
-        if specs
-        else []
-    )
+    note = f"Ask for {as_typed(specs)}, which gives {recipe.build} on Python {recipe.python}."
+    return [Alternative(note, tuple(specs))] if specs else []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from conda.models.match_spec import MatchSpec
@@ -45,13 +45,22 @@ def choose_runtime(
     """The best runtime that fits. `declared` is what the framework's wheel asks of NVIDIA's wheels."""
     offered = _from_conda(search, build) if manager == "conda" else _from_wheels(search, build, target, declared)
     judged = []
-    for runtime in offered:
+    for runtime in _present_first(search, offered):
         if not (misfit := rules.misfit(build, runtime.cuda, runtime.cudnn, search.machines)):
             return _completed(search, build, runtime)
         judged.append((runtime, misfit))
     if search.lenient and judged:
         return _completed(search, build, min(judged, key=lambda pair: rules.distance(pair[1]))[0])
     raise Rejected(_lacking(search, build, manager))
+
+
+def _present_first(search: Search, offered: Iterable[Runtime]) -> Iterable[Runtime]:
+    if not search.installed.records:
+        return offered
+    families = catalogue.families()
+    cuda = search.present(*catalogue.CUDA_PACKAGES, *(family.wheel_anchor for family in families))
+    cudnn = search.present("cudnn", *(family.wheel_cudnn for family in families))
+    return sorted(offered, key=lambda r: (not cuda or r.cuda != series(cuda[1]), (r.manager, r.cudnn) != cudnn))
 
 
 def _preferred_toolkits(search: Search, build: Build) -> list[str]:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from conda.models.match_spec import MatchSpec
 
 from ..catalogue import rules
 from ..catalogue.frameworks import Build
-from ..catalogue.ranges import order
+from ..catalogue.ranges import order, series
 from ..catalogue.rules import Misfit
 from ..conda_api.index import ChannelIndex
+from ..conda_api.installed import Installed
 from ..errors import Cause
-from ..model import Machine
+from ..model import Machine, Manager
 from ..wheels import Target, WheelIndex
 from .request import Request
 
@@ -27,6 +30,9 @@ class Search:
     report: Callable[[str], None]
     #: Take stacks that the rules refuse for these machines.
     lenient: bool = False
+    #: The environment to change as little as possible. Empty for a new one.
+    installed: Installed = field(default_factory=Installed)
+    pins: tuple[MatchSpec, ...] = ()
 
     @property
     def platform(self) -> str:
@@ -48,6 +54,19 @@ class Search:
         """The virtual packages, for ruling out records before a solve."""
         known = {"__glibc": self.glibc, "__cuda": self.driver_cuda}
         return {name: f"=={version}" for name, version in known.items() if version}
+
+    @property
+    def present_python(self) -> str | None:
+        python = self.installed.records.get("python")
+        return series(python.version) if python else None
+
+    def present(self, *names: str | None) -> tuple[Manager, str] | None:
+        """Who installed the first of these packages that is there, and its version. pip's copy is the one on top."""
+        known = list(filter(None, names))
+        for name in known:
+            if name in self.installed.wheels:
+                return "pip", self.installed.wheels[name].version
+        return next((("conda", self.installed.records[n].version) for n in known if n in self.installed.records), None)
 
     def target(self, python: str) -> Target:
         return Target(self.platform, python, self.glibc)

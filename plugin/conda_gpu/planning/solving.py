@@ -12,7 +12,7 @@ from ..catalogue import packages
 from ..catalogue.ranges import both, order, series
 from ..catalogue.rules import Misfit
 from ..conda_api import solver
-from ..conda_api.index import needs
+from ..conda_api.index import needs, ruled_out_by
 from ..errors import Cause
 from ..model import Package
 from ..wheels import Unresolvable, resolve
@@ -54,7 +54,9 @@ class Solving:
                     raise
                 return self._both_halves(recipe, ())
         except solver.Unsolvable as error:
-            self._failed[key] = Misfit(Cause.CONFLICT, f"conda finds no solution for {build} on Python {recipe.python}:\n{error}")
+            self._failed[key] = Misfit(
+                Cause.CONFLICT, f"conda finds no solution for {build} on Python {recipe.python}:\n{error}"
+            )
             self._rule_out(recipe)  # Its explanation, where it has one, is free of our own pins.
         except Unresolvable as error:
             cause = Cause.NOT_IN_CHANNELS if error.missing else Cause.CONFLICT
@@ -75,6 +77,7 @@ class Solving:
                     constraints=recipe.constraints,
                     provided=_provided(recipe, records),
                     source_only=packages.SOURCE_ONLY,
+                    preferred={name: wheel.version for name, wheel in search.installed.wheels.items()},
                 )
             except Unresolvable as error:
                 # A wheel further down may have a limit that conda was not told of.
@@ -122,7 +125,10 @@ class Solving:
         if python:  # Wheels are built for CPython with its lock: neither PyPy nor a free-threaded build.
             suffix = "m" if order(python) < order("3.8") else ""
             pins.append(MatchSpec(name="python_abi", build=f"*_cp{python.replace('.', '')}{suffix}"))
-        return solver.solve(self._search.channels.channels, specs, pins)
+        search = self._search
+        bounds = search.system_limits | dict(limits)
+        keep = [record for record in search.installed.records.values() if python and not ruled_out_by(record, bounds)]
+        return solver.solve(search.channels.channels, specs, [*pins, *search.pins], keep)
 
 
 def _provided(recipe: Recipe, records: Iterable[PackageRecord]) -> dict[str, str]:

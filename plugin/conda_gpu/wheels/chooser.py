@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 
@@ -17,10 +17,13 @@ from .target import Target
 
 
 class Chooser:
-    def __init__(self, index: WheelIndex, target: Target, source_only: Collection[str]) -> None:
+    def __init__(
+        self, index: WheelIndex, target: Target, source_only: Collection[str], preferred: Mapping[str, str]
+    ) -> None:
         self.index = index
         self.target = target
         self._source_only = source_only
+        self._preferred = preferred
         self._orders: dict[tuple[str, datetime | None], Sequence[Version]] = {}
         self._wheels: dict[tuple[str, Version], list[DistFile]] = {}
 
@@ -58,7 +61,10 @@ class Chooser:
     def _order(self, name: str, before: datetime | None) -> Sequence[Version]:
         if (name, before) not in self._orders:
             project = self.index.project(name)
-            self._orders[name, before] = _of_their_time(project, before) if before else project.versions
+            versions = _of_their_time(project, before) if before else project.versions
+            if name in self._preferred:
+                versions = sorted(versions, key=lambda version: str(version) != self._preferred[name])
+            self._orders[name, before] = versions
         return self._orders[name, before]
 
 

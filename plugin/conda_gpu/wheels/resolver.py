@@ -39,12 +39,13 @@ def resolve(
     constraints: Sequence[Requirement] = (),
     provided: Mapping[str, str] = MappingProxyType({}),
     source_only: Collection[str] = (),
+    preferred: Mapping[str, str] = MappingProxyType({}),
 ) -> tuple[Package, ...]:
     """The files to install, sorted by name. Raises Unresolvable, or Refusal if the index cannot be read.
 
     `constraints`, like pip's own, limit a package only if it is needed. `provided` holds the versions that conda
     supplies: they are fixed, and not returned. Names in `source_only` may come as source distributions, which are taken
-    to have no dependencies, when no wheel will do.
+    to have no dependencies, when no wheel will do. `preferred` has, by canonical name, the version to try first.
     """
     roots = [
         need
@@ -53,7 +54,7 @@ def resolve(
         for need in needs_of(item.requirement, _with_zone(item.before))
     ]
     provider = Provider(
-        Chooser(index, target, {canonical(name) for name in source_only}),
+        Chooser(index, target, {canonical(name) for name in source_only}, preferred),
         roots,
         [limit for limit in (*constraints, *index.settings.constraints) if target.needs(limit)],
         {canonical(name): version for name, version in provided.items()},

@@ -141,7 +141,8 @@ def steps(settings: "dict[str, Any]") -> "Iterator[tuple[str, str, Callable[[], 
 
     yield "gpu", "listing the cards", list_cards, True
     for index, name in enumerate(cards):
-        yield "gpu", "training and reloading a model on " + name, lambda: training().train(index), False  # noqa: B023
+        title = name if cards.count(name) == 1 else "{} (card {})".format(name, index)
+        yield "gpu", "training and reloading a model on " + title, lambda: training().train(index), False  # noqa: B023
 
 
 def run(settings: "dict[str, Any]", report: "TextIO") -> bool:

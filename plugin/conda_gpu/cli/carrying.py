@@ -1,0 +1,68 @@
+"""What gpu-create and gpu-install share: show a plan, ask, install, and report."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+
+from conda.base.context import context
+from conda.reporters import confirm_yn
+
+from ..conda_api import prefixes, settings
+from ..environment import building, fetching
+from ..environment.changes import Changes
+from ..environment.site import Site
+from ..errors import Alternative, Cause, Refusal
+from ..model import Machine
+from ..planning.planner import Plan
+from ..wheels import WheelIndex, pip_settings
+from . import output, plans
+
+
+@contextmanager
+def claimed_site(args: Namespace) -> Iterator[Site]:
+    if not (args.name or args.prefix):
+        raise Refusal(Cause.BAD_INPUT, "Name the environment with -n NAME, or its folder with -p PATH.")
+    site = Site(prefixes.target_prefix())
+    with nullcontext() if context.dry_run else site.claimed():
+        yield site
+
+
+def wheel_index(args: Namespace) -> WheelIndex:
+    return WheelIndex(pip_settings(args.index_url), settings.session_for, settings.cache_dir(), context.offline)
+
+
+def check_platform(machines: Sequence[Machine]) -> None:
+    here = prefixes.native_platform()
+    if not context.dry_run and (foreign := next((m.platform for m in machines if m.platform != here), None)):
+        dry = Alternative("Add --dry-run to see the plan.")
+        raise Refusal(Cause.BAD_INPUT, f"An environment for {foreign} cannot be installed on {here}.", [dry])
+
+
+def carry_out(args: Namespace, site: Site, plan: Plan, changes: Changes, index: WheelIndex) -> int:
+    document = plans.plan_document(plan, changes) | {"prefix": str(site.prefix), "dry_run": bool(context.dry_run)}
+    if not context.json:
+        plans.show_plan(plan, changes, fetching.download_size(changes.add, index))
+    if context.dry_run:
+        output.say("Dry run: nothing was installed.")
+        output.document(document)
+        return 0
+
+    fetching.check_space(changes, index, site.work)
+    existed = site.occupied
+    if existed and not changes.in_place:
+        output.say(f"{site.prefix} exists. Once the new environment works, the old one and all its files are deleted.")
+    if not context.json:
+        confirm_yn(*(("Replace it", "no") if existed and not changes.in_place else ("Proceed", "yes")))
+    verdict = building.build(site, fetching.fetch(plan.lock, changes, index), self_test=not args.no_check)
+
+    failed = verdict.status == "failed"
+    plans.show_verdict(verdict)
+    if failed:
+        output.say(f"{site.prefix} is as it was before." if existed else f"It is kept in {site.prefix}.")
+    else:
+        output.say(f"Next: conda activate {prefixes.activation_name(site.prefix)}")
+    check = plans.verdict_document(verdict)
+    output.document(document | {"success": not failed, "check": check, "rolled_back": failed and existed})
+    return int(failed)

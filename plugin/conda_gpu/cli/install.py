@@ -1,0 +1,93 @@
+"""conda gpu-install"""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from conda.base.context import context
+
+from .. import lockfile
+from ..conda_api import prefixes
+from ..conda_api.installed import read_installed
+from ..environment import building
+from ..environment.changes import changes
+from ..environment.guard import record
+from ..errors import Alternative, Cause, Refusal
+from ..inputs.text import read_text
+from ..machine import detect
+from ..model import Lock, Machine
+from ..planning.changing import Existing
+from ..planning.planner import plan as make_plan
+from ..planning.request import parse_request
+from . import carrying, machines, output
+
+
+def run(args: Namespace) -> int:
+    request = parse_request(args.gpu_specs, args.pip, cpu=args.cpu)
+    with carrying.claimed_site(args) as site, carrying.wheel_index(args) as index:
+        if not site.occupied:
+            create = Alternative(f"Make it with `conda gpu-create {prefixes.as_option(site.prefix)}`.")
+            raise Refusal(Cause.BAD_INPUT, f"There is no environment at {site.prefix}.", [create])
+        prefixes.check_changeable(site.prefix)
+        if args.lift_guard:
+            return _lift(site.prefix, args)
+
+        lock, warnings = _read_lock(site.prefix)
+        # Adding a package is no reason to move a stack, not even on a login node with another card or none.
+        as_recorded = bool(lock and request.items and not machines.described(args))
+        if lock and as_recorded:
+            request = replace(request, cpu=args.cpu or not any(stack.cuda for stack in lock.stacks))
+        targets = _recorded(lock) if lock and as_recorded else machines.from_options(args, need_gpu=not args.cpu)
+        carrying.check_platform(targets)
+
+        installed = read_installed(site.prefix)
+        pins = tuple(record.user_pins(site.prefix))
+        existing = Existing(installed, lock, pins, building.supporting(lock) if lock else frozenset())
+        plan = make_plan(
+            request, targets, index, existing=existing, allow_unsupported=args.allow_unsupported, report=output.progress
+        )
+        plan = replace(plan, warnings=(*warnings, *plan.warnings))
+        return carrying.carry_out(args, site, plan, changes(plan.lock, installed, lock), index)
+
+
+def _read_lock(prefix: Path) -> tuple[Lock | None, list[str]]:
+    path = prefix / lockfile.LOCK_PATH
+    if not path.exists():
+        return None, []
+    try:
+        return lockfile.loads(read_text(path, limit=lockfile.SIZE_LIMIT), str(path)), []
+    except lockfile.NewerFormat:
+        raise
+    except Refusal as damaged:
+        return None, [f"{damaged.message} It is made anew from what is installed."]
+
+
+def _recorded(lock: Lock) -> tuple[Machine, ...]:
+    """This computer where it has the recorded cards, so that the self-test can use them."""
+
+    def cards(machine: Machine) -> object:
+        return sorted((gpu.name, gpu.capability) for gpu in machine.gpus)
+
+    if len(lock.machines) == 1 and lock.machines[0].gpus:
+        with suppress(Refusal):
+            if cards(here := detect()) == cards(lock.machines[0]):
+                return (here,)
+    note = "Planned for the hardware that the environment was made for. With no specs, gpu-install refits it to this."
+    return tuple(replace(machine, notes=(note,) * bool(machine.gpus)) for machine in lock.machines)
+
+
+def _lift(prefix: Path, args: Namespace) -> int:
+    if args.gpu_specs or args.pip:
+        raise Refusal(Cause.BAD_INPUT, "--lift-guard takes no packages: install them with conda or pip afterwards.")
+    if not context.dry_run:
+        record.lift(prefix)
+    output.say(
+        "Dry run: the guard stays."
+        if context.dry_run
+        else f"The guard is lifted. `conda gpu-install {prefixes.as_option(prefix)}` puts it back."
+    )
+    output.document({"success": True, "prefix": str(prefix), "dry_run": bool(context.dry_run)})
+    return 0

@@ -1,0 +1,66 @@
+"""What an existing environment holds, from both package managers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+
+from conda import CondaError
+from conda.core.prefix_data import PrefixData
+from conda.history import History
+from conda.models.match_spec import MatchSpec
+from conda.models.records import PrefixRecord
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from ..errors import Cause, Refusal
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """A Python package that conda does not own."""
+
+    version: str
+    requires: frozenset[str]
+    #: It came from a folder, a repository or an address, so the index's package of that name is another thing.
+    direct: bool
+
+
+@dataclass(frozen=True)
+class Installed:
+    records: Mapping[str, PrefixRecord] = field(default_factory=dict)
+    wheels: Mapping[str, Distribution] = field(default_factory=dict)
+    #: What the user has asked conda for, by name.
+    history: Mapping[str, MatchSpec] = field(default_factory=dict)
+
+
+def read_installed(prefix: Path) -> Installed:
+    PrefixData._cache_.clear()
+    try:
+        records = {record.name: record for record in PrefixData(prefix, interoperability=False).iter_records()}
+        history = History(str(prefix)).get_requested_specs_map()
+    except (CondaError, OSError, ValueError) as error:
+        raise Refusal(Cause.BAD_INPUT, f"conda cannot read {prefix}: {str(error).strip()}") from None
+    wheels = {}
+    if python := records.get("python"):
+        owned = {path.partition("site-packages/")[2].partition("/")[0] for r in records.values() for path in r.files}
+        version = ".".join(python.version.split(".")[:2])
+        folder = prefix / ("Lib" if python.subdir.startswith("win-") else f"lib/python{version}") / "site-packages"
+        for path in sorted([*folder.glob("*.dist-info"), *folder.glob("*.egg-info")]):
+            found = metadata.PathDistribution(path)
+            if path.name not in owned and found.read_text("METADATA" if path.suffix == ".dist-info" else "PKG-INFO"):
+                direct = found.read_text("direct_url.json") is not None
+                wheels[str(canonicalize_name(found.name))] = Distribution(found.version, _requires(found), direct)
+    return Installed(records, wheels, {name: spec for name, spec in history.items() if name in records})
+
+
+def _requires(distribution: metadata.Distribution) -> frozenset[str]:
+    names = set()
+    for text in distribution.requires or ():
+        with suppress(InvalidRequirement):
+            if "extra" not in str((requirement := Requirement(text)).marker):
+                names.add(canonicalize_name(requirement.name))
+    return frozenset(names)

@@ -1,0 +1,73 @@
+"""Brings every file of a change into the caches, before any environment is touched."""
+
+from __future__ import annotations
+
+import shutil
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from conda.utils import human_bytes
+
+from ..conda_api import installer, progress, settings
+from ..errors import Alternative, Cause, Refusal
+from ..model import Lock, Package
+from ..wheels import WheelIndex, download, is_cached, sha256_of
+from .changes import Changes
+
+#: Unpacked size over packed size. It is on the low side, so that the check refuses only what cannot fit.
+UNPACKED = 1.5
+
+
+@dataclass(frozen=True)
+class Fetched:
+    """A lock that has a hash for each package, and the changes that lead to it, with their wheels' files."""
+
+    lock: Lock
+    changes: Changes
+    wheels: Mapping[str, Path]
+
+
+def download_size(packages: Sequence[Package], index: WheelIndex) -> int:
+    """In bytes, of what is not in the caches, as far as the channels and the index state sizes."""
+    return _size([p for p in packages if not (installer.cached(p) if p.manager == "conda" else is_cached(index, p))])
+
+
+def check_space(changes: Changes, index: WheelIndex, beside: Path) -> None:
+    """`beside` is an existing folder on the environment's disk."""
+    cache = settings.packages_dir()
+    conda, wheels = changes.added("conda"), changes.added("pip")
+    one_disk = cache.stat().st_dev == beside.stat().st_dev
+    needed: Counter[Path] = Counter()
+    needed[cache] += int(download_size(conda, index) * (1 + UNPACKED)) + download_size(wheels, index)
+    # On one disk, conda links its files from the cache instead of copying them.
+    needed[cache if one_disk else beside] += int(_size(wheels if one_disk else changes.add) * UNPACKED)
+    for folder, size in needed.items():
+        if size > (free := shutil.disk_usage(folder).free):
+            raise Refusal(
+                Cause.DISK_FULL,
+                f"This needs at least {human_bytes(size)} on the disk of {folder}, which has {human_bytes(free)} free.",
+                [Alternative("Make room with `conda clean --all`, or use another disk with -p and CONDA_PKGS_DIRS.")],
+            )
+
+
+def fetch(lock: Lock, changes: Changes, index: WheelIndex) -> Fetched:
+    done = installer.fetch(changes.added("conda"))
+    # A wheel that stays is needed too where the index does not state its hash.
+    wheels = [package for package in lock.managed_by("pip") if package in changes.add or not package.sha256]
+    with progress.download_bar("wheels", [p for p in wheels if not is_cached(index, p)]) as advance:
+        files = download(index, wheels, advance)
+    done += [replace(package, sha256=package.sha256 or sha256_of(files[package.name])) for package in wheels]
+    hashed = {(package.manager, package.name): package for package in done}
+
+    def completed(packages: Sequence[Package]) -> tuple[Package, ...]:
+        return tuple(hashed.get((package.manager, package.name), package) for package in packages)
+
+    return Fetched(
+        replace(lock, packages=completed(lock.packages)), replace(changes, add=completed(changes.add)), files
+    )
+
+
+def _size(packages: Sequence[Package]) -> int:
+    return sum(package.size or 0 for package in packages)

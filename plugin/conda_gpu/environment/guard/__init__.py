@@ -1,0 +1,1 @@
+"""Keeps the GPU stack whole through later conda and pip commands."""

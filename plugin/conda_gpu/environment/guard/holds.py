@@ -1,0 +1,145 @@
+"""What must stay as it is in an environment, derived from its lock."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from packaging.specifiers import SpecifierSet
+
+from ...catalogue import cuda, packages, rules
+from ...catalogue.frameworks import frameworks
+from ...catalogue.ranges import ANY, NONE, both, contains, from_pep440, series, to_pep440
+from ...model import Lock, Package, Stack
+
+
+@dataclass(frozen=True)
+class Hold:
+    """The limit on one conda package."""
+
+    name: str
+    versions: str
+    #: A clause, in terms of the card or the framework.
+    why: str
+    build: str | None = None
+    #: It may not be removed either.
+    required: bool = False
+
+
+def conda_holds(lock: Lock) -> list[Hold]:
+    """One for each name, since conda keeps only the last pin of a name."""
+    merged: dict[str, Hold] = {}
+    for hold in (each for stack in lock.stacks for each in _of_stack(lock, stack)):
+        if earlier := merged.get(hold.name):
+            versions = NONE if NONE in (earlier.versions, hold.versions) else both(earlier.versions, hold.versions)
+            why = earlier.why if hold.versions == ANY or earlier.versions != ANY else hold.why
+            hold = replace(earlier, versions=versions, why=why, required=earlier.required or hold.required)
+        merged[hold.name] = hold
+    installed = {package.name for package in lock.managed_by("conda")}
+    holds = [replace(hold, required=hold.required and hold.name in installed) for hold in merged.values()]
+    return [hold for hold in holds if hold.required or hold.versions != ANY]
+
+
+def pip_constraints(lock: Lock) -> list[str]:
+    """The same limits for pip. It cannot be told to keep a package installed."""
+    limits: dict[str, str] = {}
+    for stack in lock.stacks:
+        framework = frameworks()[stack.name]
+        own = {package.name for package in _own(lock, stack) if package.manager == "pip"} or {framework.data["module"]}
+        limits |= {name: f"=={stack.version}" if name in own else "<0" for name in framework.all_names}
+        for name, versions, _ in _python_limits(lock, stack):
+            limits[name] = ",".join(filter(None, [limits.get(name), to_pep440(versions)]))
+    limits |= {package.name: f"=={package.version}" for package in lock.managed_by("pip") if _is_runtime(package)}
+    return [f"{name}{SpecifierSet(limit)}" for name, limit in sorted(limits.items()) if limit]
+
+
+def _of_stack(lock: Lock, stack: Stack) -> Iterator[Hold]:
+    framework = frameworks()[stack.name]
+    title = f"{framework.title} {stack.version}"
+    yield Hold("python", f"{series(lock.python)}.*", f"{title} is installed for this Python", required=True)
+    if stack.manager == "conda":
+        for package in _own(lock, stack):
+            why = f"this build of {title} was chosen for {_cards(lock)}"
+            yield Hold(package.name, f"=={package.version}", why, package.build, required=True)
+    else:
+        for name in framework.all_names:
+            yield Hold(name, NONE, f"conda's would land on top of the wheel of {title}")
+        for row in framework.rows("system_package", stack.version, platform=lock.platform):
+            name, _, versions = row["spec"].partition(" ")
+            yield Hold(name, versions or ANY, f"{title} loads it", required=True)
+    for name, versions, why in _python_limits(lock, stack):
+        # conda's solver already keeps what its own build depends on, and lets it move within that build's limits.
+        for conda_name in packages.conda_names(name):
+            yield Hold(conda_name, versions, why, required=stack.manager == "pip")
+    if stack.cuda and stack.cudnn:
+        yield from _of_runtime(lock, title, stack.cuda, stack.cudnn)
+
+
+def _of_runtime(lock: Lock, title: str, toolkit: str, cudnn: str) -> Iterator[Hold]:
+    family = cuda.family(toolkit)
+    from_conda = any(package.name == "cudnn" for package in lock.managed_by("conda"))
+    why = f"CUDA {toolkit} was chosen to fit {title}, the driver and {_cards(lock)}"
+    for name in cuda.CUDA_PACKAGES:
+        yield Hold(name, f"{toolkit}.*", why, required=from_conda and name == family.anchor)
+    for name in cuda.CUDNN_PACKAGES:
+        if from_conda:
+            why = f"cuDNN {series(cudnn)} was chosen to fit {title} and {_cards(lock)}"
+            yield Hold(name, f">={cudnn},{series(cudnn)}.*", why, required=True)
+        else:
+            yield Hold(name, NONE, f"{title} has its cuDNN from a wheel, and two do not mix")
+    for name in (*family.packages, *filter(None, [family.ptxas])) if from_conda else ():
+        yield Hold(name, ANY, f"{title} needs it to use the GPU", required=True)
+    for name, why in cuda.cudnn_needs(cudnn, lock.platform).items():
+        yield Hold(name, ANY, why, required=True)
+
+
+def _python_limits(lock: Lock, stack: Stack) -> Iterator[tuple[str, str, str]]:
+    """The Python packages that the framework limits: each one's name on the wheel index, its range, and the reason."""
+    framework = frameworks()[stack.name]
+    title = f"{framework.title} {stack.version}"
+    held = {packages.wheel_name(package.name): package for package in lock.packages}
+    if release := framework.release(stack.version):
+        build = replace(framework.wheel(release, stack.version, lock.platform), manager=stack.manager)
+        limits = [(cap.requirement.name, from_pep440(cap.requirement.specifier), cap.why) for cap in build.caps]
+        if release.companion:
+            limits.append((framework.data["companion"], release.companion, "other versions do not work with it"))
+        for name, versions, why in limits:
+            # The catalogue may have changed since the lock was made, and a pin must not contradict what is there.
+            if name not in held or contains(versions, held[name].version):
+                yield name, versions, f"{title} needs {name} {versions}: {why}"
+
+    own = _own(lock, stack)
+    for package in (package for package in own if package.manager == "conda"):
+        for name, limit in package.dependencies.items():
+            wheel_name = packages.wheel_name(name)
+            is_python = (
+                wheel_name in held and held[wheel_name].name == name and "python" in held[wheel_name].dependencies
+            )
+            if is_python and name not in framework.all_names:
+                versions = limit.partition(" ")[0] or ANY
+                yield wheel_name, versions, f"{title} needs {name} {versions}"
+    # Of the wheels further down, only the limits on conda's packages matter: pip minds its own.
+    wheels = {package.name: package for package in lock.managed_by("pip")}
+    reached = [package for package in own if package.manager == "pip"]
+    reached += [wheels[name] for name in [framework.data["companion"]] if name in wheels]
+    for package in reached:
+        for name, limit in package.dependencies.items():
+            if name in wheels and wheels[name] not in reached:
+                reached.append(wheels[name])
+            if name in held and name not in framework.all_names and (package in own or name not in wheels):
+                versions = from_pep440(SpecifierSet(limit.strip("*") and limit))
+                user = title if package in own else f"{package.name}, under {title},"
+                yield name, versions, f"{user} needs {name}{'' if versions == ANY else f' {versions}'}"
+
+
+def _own(lock: Lock, stack: Stack) -> list[Package]:
+    return [package for package in lock.packages if package.name in frameworks()[stack.name].all_names]
+
+
+def _is_runtime(package: Package) -> bool:
+    return any(package.name in (f.wheel_anchor, f.wheel_cudnn, f.wheel_ptxas, *f.wheels) for f in cuda.families())
+
+
+def _cards(lock: Lock) -> str:
+    cards = dict.fromkeys(rules.card(gpu) for machine in lock.machines for gpu in machine.gpus)
+    return " and ".join(cards) or "the CPU"
