@@ -55,8 +55,14 @@ def test_linked_in_code_does_not_condemn_a_build_for_one_card():
     assert verdicts(library({"120": 300, "50,60,70,80,90": 10}), "12.0") == "native"
 
 
+def test_a_minority_of_ptx_in_nvidias_library_asks_nothing_of_the_driver():
+    fatbins = {"75,80,90,100,120+120@9.4": 100, "70,80,90,100+100@9.4": 34}
+    assert needed_ptx(library(fatbins, "libcusparse.so.12"), Capability(12, 0)) is None
+    assert needed_ptx(library(fatbins), Capability(12, 0)) == "9.4"
+
+
 def test_a_fatbin_for_each_architecture():
-    code = library({"75": 300, "80": 400, "52": 1, "+80@9.0": 4000})
+    code = library({"75": 300, "80": 400, "100,120": 30, "52": 1, "+80@9.0": 4000})
     assert verdicts(code, "5.2 7.5 8.6 9.0") == "none native native jit"
 
 

@@ -12,6 +12,8 @@ from .code import Support
 
 #: As good as all of a library's fatbins: a few always come from code that was linked in.
 _MOST = 0.85
+#: Enough machine code in one of NVIDIA's libraries: cuSPARSE 12.9 leaves a quarter to PTX on a card that it supports.
+_HALF = 0.5
 #: Fewer fatbins than this do not show what a large library was built for.
 _FEW = 4
 #: A smaller share than this is a leftover, and no sign that a card is served.
@@ -26,7 +28,7 @@ _EXEMPT = re.compile(
     # Only for work across several cards.
     r"|nccl|.*nvshmem.*|cusolverMg"
     # Profilers, and libraries that hold nothing but a profiler's kernels or an empty fatbin.
-    r"|cupti|nvperf_.*|checkpoint|pcsamplingutil|torch_cpu|cufftw"
+    r"|cupti|nvperf_.*|checkpoint|pcsamplingutil|torch_cpu|cufftw|nvblas"
 )
 
 
@@ -150,13 +152,14 @@ def _judge(library: LibraryCode, card: Capability) -> tuple[Support, Fatbins]:
     native = _count(general, lambda each: each.native(card))
     served = _count(general, lambda each: each.native(card) or each.compiles(card))
     # NVIDIA's libraries pick, among several kernels for a job, one that the card can run. A framework has only one.
-    if served < (_STRAY if _NVIDIAS.match(library.stem) else _MOST) * _count(general):
+    must_serve, must_be_native = (_STRAY, _HALF) if _NVIDIAS.match(library.stem) else (_MOST, _MOST)
+    if served < must_serve * _count(general):
         return "none", general
-    return "native" if native >= _MOST * served else "partial" if native else "jit", general
+    return "native" if native >= must_be_native * served else "partial" if native else "jit", general
 
 
 def _general(fatbins: Fatbins) -> Fatbins:
-    """The fatbins that were compiled for all of the library's cards. Empty if each is for one generation.
+    """The fatbins that were compiled for all of the library's cards. Empty if none spans three generations.
 
     The narrower ones hold kernels tuned for particular cards, which the library picks only on those. They can be
     nearly all: cuBLASLt 12.9 has 80 general fatbins among 3484.
@@ -168,11 +171,11 @@ def _general(fatbins: Fatbins) -> Fatbins:
         if sum(count for each, count in fatbins if each.generations >= width) >= enough
     )
     # A library's own kernels may span one generation fewer than NVIDIA's code that is linked into it.
-    return tuple(pair for pair in fatbins if pair[0].generations >= max(widest - 1, 2)) if widest > 1 else ()
+    return tuple(pair for pair in fatbins if pair[0].generations >= widest - 1) if widest > 2 else ()
 
 
 def _judge_singles(fatbins: Fatbins, card: Capability) -> Support:
-    """For a library built for one generation, or one that gives each architecture its own fatbins, like cuFFT."""
+    """For a library built for few cards, or one that gives each architecture its own fatbins, like cuFFT."""
     compiled = [count for each, count in fatbins if each.sass]
     if compiled and _count(fatbins, lambda each: each.native(card)) >= _STRAY * max(compiled):
         return "native"
