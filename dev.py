@@ -4,9 +4,11 @@
     python dev.py run ARGS...     conda ARGS, with the plugin
     python dev.py test [ARGS...]  the quick tests; ARGS go to pytest
     python dev.py lint            ruff and mypy
-    python dev.py builds [ARGS]   build real TensorFlow environments (several GB each), and test them
+    python dev.py builds [ARGS]   build real environments (several GB each), and test them
     python dev.py wine [--full]   Windows conda under Wine
     python dev.py bench           the benchmarks
+    python dev.py measure ARGS... scan a release, and write its row in the catalogue
+    python dev.py matrix          write docs/support-matrix.md from the catalogue
 
 The first use makes a conda of the checkout's own, from conda-forge, in .dev/. With --oldest before the command, that
 is the oldest conda and Python that the plugin supports.
@@ -31,6 +33,8 @@ COMMANDS = {
     "lint": [["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "mypy"]],
     "builds": [["-m", "pytest", "-m", "real", "-v", "--durations=0", "tests/real"]],
     "wine": [["tests/wine/run.py"]],
+    "measure": [["tools/measure.py"]],
+    "matrix": [["tools/matrix.py"]],
     "bench": [["benchmarks/planning.py"]],
 }
 WITH_RATTLER = """

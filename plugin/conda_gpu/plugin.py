@@ -17,7 +17,7 @@ from conda.plugins import hookimpl, types
 from .cli import options
 
 #: The start of the name of every package that makes a solve worth a look at the driver.
-GPU_PACKAGES = ("tensorflow", "cudatoolkit", "cuda-cudart", "cudnn", "libcudnn")
+GPU_PACKAGES = ("tensorflow", "pytorch", "jaxlib", "cupy", "cudatoolkit", "cuda-cudart", "cudnn", "libcudnn")
 _CHANGING = {"create", "install", "update", "remove", "env_create", "env_update", "env_remove"}
 
 
@@ -34,10 +34,12 @@ def conda_subcommands() -> Iterator[types.CondaSubcommand]:
 
 @hookimpl
 def conda_settings() -> Iterator[types.CondaSetting]:
-    from conda.common.configuration import PrimitiveParameter
+    from conda.common.configuration import MapParameter, PrimitiveParameter
 
     description = "Warn when a plain solve is about to install a stack that cannot use this machine's GPU."
     yield types.CondaSetting("gpu_warnings", description, PrimitiveParameter(True, element_type=bool))
+    description = "By framework, the mirror that --vendor-index uses in place of the framework's own wheel index."
+    yield types.CondaSetting("gpu_vendor_indexes", description, MapParameter(PrimitiveParameter("", element_type=str)))
 
 
 @hookimpl

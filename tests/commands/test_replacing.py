@@ -61,7 +61,7 @@ def test_a_failed_self_test_keeps_a_new_environment_and_rolls_back_a_replacement
     assert notes.read_text() == "mine"
     done = conda("gpu-create", "-n", "fresh", *CREATE[3:], "-y")
     assert done.status == 1
-    assert "The self-test failed" in done.out
+    assert "The check failed" in done.out
     assert "cudnn" in conda.versions("fresh")
 
 

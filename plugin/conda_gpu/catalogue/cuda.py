@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from ..model import Capability
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from ..model import Capability, Lock
 from .code import Code
-from .ranges import ANY, contains, overlap, witness
+from .ranges import ANY, both, contains, from_pep440, overlap, series, witness
 from .tables import table
 
 #: The conda packages whose version is the CUDA version, and those whose version is cuDNN's.
-CUDA_PACKAGES = ("cudatoolkit", "cuda-version")
+CUDA_PACKAGES = ("cudatoolkit", "cuda-version", "pytorch-cuda")
 CUDNN_PACKAGES = ("cudnn", "libcudnn")
 
 
@@ -24,6 +27,11 @@ class Family:
     anchor: str
     packages: Sequence[str] = ()
     ptxas: str | None = None
+    headers: str | None = None
+    #: For work across several cards, which only Linux has.
+    nccl: str | None = None
+    wheel_nccl: str | None = None
+    wheel_nvrtc: str | None = None
     wheel_anchor: str | None = None
     wheel_cudnn: str | None = None
     wheels: Sequence[str] = ()
@@ -66,17 +74,26 @@ def cudnn_code(cudnn: str, cuda: str) -> Code | None:
     return next(map(Code.from_row, rows), None)
 
 
-def cudnn_samples(versions: str, cuda: str) -> Iterator[str]:
-    """One version for each distinct kind of cuDNN inside a range."""
+def cudnn_samples(versions: str | None, cuda: str) -> Iterator[str | None]:
+    """One version for each distinct kind of cuDNN inside a range. With no range, just None."""
+    if versions is None:
+        yield None
+        return
     for row in table("cuda")["cudnn"]:
         if contains(row["cuda"], cuda) and (sample := witness(row["versions"], versions)):
             yield sample
 
 
-def cudnn_needs(cudnn: str, platform: str) -> dict[str, str]:
+def cudnn_ranges(cuda: str, cards: Sequence[Capability]) -> list[str]:
+    """The ranges of cuDNN for a CUDA that serve all of these cards."""
+    rows = (row for row in table("cuda")["cudnn"] if contains(row["cuda"], cuda))
+    return [row["versions"] for row in rows if all(Code.from_row(row).support(card) == "native" for card in cards)]
+
+
+def cudnn_needs(cudnn: str | None, platform: str) -> dict[str, str]:
     """The conda packages that a cuDNN loads, each with the reason."""
-    rows = table("cuda")["cudnn_needs"]
-    return {r["package"]: r["why"] for r in rows if r["platform"] == platform and contains(r["versions"], cudnn)}
+    rows = table("cuda")["cudnn_needs"] if cudnn else ()
+    return {r["package"]: r["why"] for r in rows if r["platform"] == platform and contains(r["versions"], cudnn or "0")}
 
 
 def toolkit_failure(cuda: str, card: Capability) -> str | None:
@@ -92,10 +109,31 @@ def channels_with(cuda: str) -> list[str]:
     return [row["name"] for row in table("cuda")["channel"] if contains(row["cuda"], cuda)]
 
 
-def libraries(cuda: str, cudnn: str) -> list[Library]:
+def libraries(cuda: str, cudnn: str | None) -> list[Library]:
     """The library files of a runtime, in an order that they can be loaded in."""
     return [
         Library(row["name"], row.get("optional", False), row.get("check"))
         for row in table("cuda")["library"]
-        if contains(row.get("cuda", ANY), cuda) and contains(row.get("cudnn", ANY), cudnn)
+        if contains(row.get("cuda", ANY), cuda) and ("cudnn" not in row or (cudnn and contains(row["cudnn"], cudnn)))
     ]
+
+
+def declared_runtime(requirements: Iterable[Requirement]) -> tuple[str, str] | None:
+    """The CUDA and cuDNN ranges that a wheel's requirements name, if they name both."""
+    ranges: dict[str | None, str] = {canonicalize_name(each.name): from_pep440(each.specifier) for each in requirements}
+    for each in families():
+        # NVIDIA's metapackage has the toolkit's version, and pins the runtime's wheel.
+        toolkit = ranges.get("cuda-toolkit", ranges.get(each.wheel_anchor))
+        if toolkit and each.wheel_cudnn in ranges:
+            exact = f"{series(toolkit[2:])}.*" if toolkit.startswith("==") else toolkit
+            return both(each.cuda, exact), ranges[each.wheel_cudnn]
+    return None
+
+
+def runtime_of(lock: Lock) -> tuple[str | None, str | None]:
+    """The CUDA and cuDNN versions of an environment."""
+    if lock.stacks:
+        return lock.stacks[0].cuda, next((stack.cudnn for stack in lock.stacks if stack.cudnn), None)
+    versions = {package.name: package.version for package in lock.managed_by("conda")}
+    toolkit = next((series(versions[name]) for name in CUDA_PACKAGES if name in versions), None)
+    return toolkit, next((versions[name] for name in CUDNN_PACKAGES if name in versions), None)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -19,16 +19,30 @@ from .tables import DATA, table
 
 @dataclass(frozen=True)
 class Release:
-    """One minor version. The ranges are what its official wheel accepts."""
+    """One minor version."""
 
     series: str
     #: As `major.minor`, newest first.
     pythons: tuple[str, ...]
+    #: What its wheels accept, unless their rows say otherwise. None: it uses no cuDNN.
     cuda: str
-    cudnn: str
-    companion: str | None
+    cudnn: str | None
+    #: The versions of each companion that go with it. An empty range: the release brings its own.
+    companions: Mapping[str, str] = field(compare=False)
     #: False for a release newer than the catalogue, which is assumed to be like the last one in it.
     known: bool = True
+
+
+@dataclass(frozen=True)
+class Companion:
+    """A package whose version must follow the framework's."""
+
+    name: str
+    names: Sequence[str] = ()
+    #: Installed without being asked for.
+    always: bool = False
+    #: Built against one build of the framework, so that it must come from the same place.
+    compiled: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,13 +66,22 @@ class Framework:
     def all_names(self) -> list[str]:
         return [*self.data["names"], *self.data["cpu_names"]]
 
+    @property
+    def companions(self) -> list[Companion]:
+        return [Companion(**{"names": [row["name"]], **row}) for row in self.data.get("companion", ())]
+
     def release(self, version: str) -> Release | None:
         """None for a version older than the catalogue."""
         newest = self.releases[0]
         if order(series(version)) > order(newest.series):
             major, minor = newest.pythons[0].split(".")
             later = tuple(f"{major}.{int(minor) + step}" for step in (3, 2, 1))
-            return replace(newest, series=series(version), pythons=later + newest.pythons, known=False)
+            # A companion's own metadata must then tell which of its versions fits.
+            companions = {
+                name: f">={versions.removesuffix('.*')}" if versions[:1].isdigit() else versions
+                for name, versions in newest.companions.items()
+            }
+            return Release(series(version), later + newest.pythons, newest.cuda, newest.cudnn, companions, known=False)
         return next((release for release in self.releases if release.series == series(version)), None)
 
     def following(self, release: Release) -> Release | None:
@@ -73,8 +96,12 @@ class Framework:
     def holds(self, key: str, version: str) -> bool:
         return key in self.data and contains(self.data[key], version)
 
-    def distribution(self, version: str, *, cpu: bool) -> str:
-        return str(next(self.rows("distribution", version))["cpu" if cpu else "gpu"])
+    def caps(self, version: str, manager: Manager) -> list[Cap]:
+        major, minor = series(version).split(".")
+        return [
+            Cap(Requirement(row["requirement"].format(next=f"{major}.{int(minor) + 1}")), row["why"])
+            for row in self.rows("cap", version, manager=manager)
+        ]
 
     def hints(self, machine: Machine, key: str, value: str) -> list[str]:
         return [
@@ -85,24 +112,54 @@ class Framework:
             and any(contains(row.get("cards", ANY), str(gpu.capability)) for gpu in machine.gpus)
         ]
 
-    def wheel(self, release: Release, version: str, platform: str) -> Build:
-        row = next((row for row in self.rows("wheel", version) if platform in row["platforms"]), None)
-        code = Code.from_row(row) if row else None
-        return Build(self, release, version, "pip", code, release.cuda, release.cudnn, release.known)
+    def cpu_build(self, release: Release, version: str, manager: Manager) -> Build:
+        row = next(self.rows("distribution", version), {"cpu": self.name})
+        requires = tuple(text.format(version=version) for text in row.get("cpu_requires", ()))
+        return Build(self, release, version, manager, None, ANY, None, release.known, row["cpu"], None, requires)
 
-    def conda_build(self, release: Release, version: str, string: str, cuda: str, cudnn: str) -> Build:
+    def wheels(self, release: Release, version: str, platform: str) -> list[Build]:
+        """The official GPU wheels of a version, the usual one first. Where there is none, its CPU wheel."""
+        usual = next((row["gpu"] for row in self.rows("distribution", version)), self.name)
+        return [
+            Build(
+                self,
+                release,
+                version,
+                "pip",
+                Code.from_row(row),
+                row.get("cuda", release.cuda),
+                row.get("cudnn", release.cudnn),
+                release.known,
+                row.get("distribution", usual),
+                row.get("local"),
+                tuple(text.format(version=version) for text in row.get("requires", ())),
+                tuple(row.get("selects", ())),
+            )
+            for row in self.rows("wheel", version)
+            if platform in row["platforms"]
+        ] or [self.cpu_build(release, version, "pip")]
+
+    def release_wheels(self, release: Release, platform: str) -> list[Build]:
+        """The wheels of a release's last patch, for judging it where its versions are not known."""
+        return [replace(b, version=release.series) for b in self.wheels(release, f"{release.series}.999", platform)]
+
+    def conda_build(self, release: Release, version: str, string: str, cuda: str, cudnn: str | None) -> Build:
         """A conda GPU build, from its build string and the ranges that it depends on."""
         built_with = (toolkits(cuda) or toolkits()[:1])[-1]
-        rows = self.rows("conda_build", version)
-        row = next((r for r in rows if re.search(r["build"], string) and contains(r["cuda"], built_with)), None)
+        for row in self.rows("conda_build", version):
+            if (match := re.search(row["build"], string)) and contains(row["cuda"], built_with):
+                code = replace(Code.from_row(row), ptx_cuda=built_with)
+                inside = f"{match['cudnn']}.*" if row.get("own_runtime") else None
+                build = Build(self, release, version, "conda", code, cuda, inside or cudnn, release.known)
+                return replace(build, bundled=bool(inside))
         # Of a stranger's build, all that the metadata tells is the CUDA that it was compiled with.
-        code = replace(Code.from_row(row) if row else toolkit_code(built_with), ptx_cuda=built_with)
-        return Build(self, release, version, "conda", code, cuda, cudnn, release.known and row is not None)
+        code = replace(toolkit_code(built_with), ptx_cuda=built_with)
+        return Build(self, release, version, "conda", code, cuda, cudnn, verified=False)
 
 
 @dataclass(frozen=True)
 class Build:
-    """One version of a framework, as one package manager supplies it."""
+    """One version of a framework, as one package manager supplies it for one range of CUDA."""
 
     framework: Framework
     release: Release
@@ -111,15 +168,36 @@ class Build:
     #: None for a CPU build.
     code: Code | None
     cuda: str
-    cudnn: str
+    #: None where it uses none.
+    cudnn: str | None
     verified: bool
+    #: Of a wheel: its name, its label such as `cu126`, the wheels that go with it, and the words that ask for it.
+    distribution: str = ""
+    local: str | None = None
+    requires: tuple[str, ...] = ()
+    selects: tuple[str, ...] = ()
+    #: Its CUDA and cuDNN are inside it, or come with it, and are not ours to choose.
+    bundled: bool = False
 
     def __str__(self) -> str:
-        return f"{self.framework.title} {self.version}"
+        return f"{self.framework.title} {self.full_version}"
+
+    @property
+    def full_version(self) -> str:
+        return f"{self.version}+{self.local}" if self.local else self.version
 
     @property
     def needs_ptxas(self) -> bool:
         return self.framework.holds("needs_ptxas", self.version)
+
+    @property
+    def compiles_at_run_time(self) -> bool:
+        return bool(self.framework.data.get("compiles_at_run_time"))
+
+    @property
+    def brings_runtime(self) -> bool:
+        """A wheel that holds its runtime, or names the exact wheels of it."""
+        return self.manager == "pip" and bool(self.framework.data.get("wheel_brings_runtime"))
 
     @property
     def needs_avx(self) -> bool:
@@ -133,11 +211,7 @@ class Build:
 
     @property
     def caps(self) -> list[Cap]:
-        major, minor = self.release.series.split(".")
-        return [
-            Cap(Requirement(row["requirement"].format(next=f"{major}.{int(minor) + 1}")), row["why"])
-            for row in self.framework.rows("cap", self.version, manager=self.manager)
-        ]
+        return self.framework.caps(self.version, self.manager)
 
     def failure(self, card: Capability) -> str | None:
         rows = self.framework.rows("failure", self.version, manager=self.manager)
@@ -146,18 +220,22 @@ class Build:
 
 @cache
 def frameworks() -> dict[str, Framework]:
-    return {path.stem: _load(path.stem) for path in sorted((DATA / "frameworks").glob("*.toml"))}
+    """The default one first."""
+    loaded = [_load(path.stem) for path in sorted((DATA / "frameworks").glob("*.toml"), reverse=True)]
+    return {each.name: each for each in sorted(loaded, key=lambda each: not each.data.get("default"))}
 
 
-def default_framework() -> Framework:
-    return next(framework for framework in frameworks().values() if framework.data.get("default"))
+def framework_of(name: str) -> Framework | None:
+    """The framework that a package is, under any of its names."""
+    return next((framework for framework in frameworks().values() if name in framework.all_names), None)
 
 
 def _load(name: str) -> Framework:
     data = table(f"frameworks/{name}")
     releases = []
-    for row in reversed(data["release"]):
+    for row in data["release"]:
         oldest, newest = (int(version.split(".")[1]) for version in row["python"])
         pythons = tuple(f"3.{minor}" for minor in range(newest, oldest - 1, -1))
-        releases.append(Release(row["series"], pythons, row["cuda"], row["cudnn"], row.get("companion")))
-    return Framework(name, data, tuple(releases))
+        for each in [row["series"]] if isinstance(row["series"], str) else row["series"]:
+            releases.append(Release(each, pythons, row.get("cuda", ANY), row.get("cudnn"), row.get("companions", {})))
+    return Framework(name, data, tuple(reversed(releases)))

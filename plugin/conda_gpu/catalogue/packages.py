@@ -9,7 +9,7 @@ from .tables import table
 SHARED: list[str] = table("packages")["shared"]
 SOURCE_ONLY: list[str] = table("packages")["source_only"]
 BACKPORTS: dict[str, str] = table("packages")["backports"]
-UNCATALOGUED: list[str] = table("packages")["uncatalogued"]
+FOR_THE_GPU: list[str] = table("packages")["for_the_gpu"]
 
 
 def wheel_name(conda_name: str) -> str:

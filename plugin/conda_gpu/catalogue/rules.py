@@ -9,7 +9,7 @@ from ..errors import Cause
 from ..model import Gpu, Kernels, Machine
 from . import cuda as runtimes
 from .drivers import driver_runs, minimum_driver
-from .frameworks import Build, Framework
+from .frameworks import Build
 from .ranges import order, series
 
 #: Where several causes hold, the one with the lowest number is reported.
@@ -62,12 +62,12 @@ def kernels(build: Build, machines: Sequence[Machine]) -> Kernels:
     return "none" if "none" in support else "jit" if "jit" in support else "native"
 
 
-def misfit(build: Build, cuda: str, cudnn: str, machines: Sequence[Machine]) -> Misfit | None:
+def misfit(build: Build, cuda: str, cudnn: str | None, machines: Sequence[Machine]) -> Misfit | None:
     """What stops a whole stack, or None where it fits every card of every machine."""
     return first(
         found
         for machine in machines
-        for found in (*_of_build(build, machine), *runtime_misfits(series(cuda), cudnn, machine, build))
+        for found in (*_of_build(build, machine), *runtime_misfits(series(cuda), build.cudnn and cudnn, machine, build))
     )
 
 
@@ -93,16 +93,6 @@ def system_misfit(build: Build, machine: Machine) -> Misfit | None:
     return None
 
 
-def newest_wheel(framework: Framework, machine: Machine) -> Build | Misfit:
-    """The best official build that a machine can run, by the catalogue alone, or what stops them all."""
-    builds = [framework.wheel(release, release.series, machine.platform) for release in framework.releases]
-    stops = {build: best_case(build, [machine]) for build in builds}
-    fitting = [build for build, stop in stops.items() if stop is None]
-    if fitting:
-        return min(fitting, key=lambda build: kernels(build, [machine]) != "native")
-    return mildest(stop for stop in reversed(stops.values()) if stop)
-
-
 def _of_build(build: Build, machine: Machine) -> Iterator[Misfit]:
     assert build.code
     for gpu in machine.gpus:
@@ -121,7 +111,9 @@ def _of_build(build: Build, machine: Machine) -> Iterator[Misfit]:
 def runtime_misfits(cuda: str, cudnn: str | None, machine: Machine, build: Build | None = None) -> Iterator[Misfit]:
     """What stops a CUDA and a cuDNN, by themselves or under a build."""
     toolkit, network = runtimes.toolkit_code(cuda), runtimes.cudnn_code(cudnn, cuda) if cudnn else None
+    compiles = bool(build and build.compiles_at_run_time)
     ptxas = runtimes.family(cuda).ptxas_version or cuda
+    compiler = cuda if compiles else ptxas if build and build.needs_ptxas else None
     under = f", under {build}," if build else ""
     if cudnn and network is None:
         yield Misfit(Cause.CONFLICT, f"cuDNN {cudnn} does not run on CUDA {cuda}")
@@ -134,9 +126,11 @@ def runtime_misfits(cuda: str, cudnn: str | None, machine: Machine, build: Build
             yield Misfit(Cause.CARD_TOO_NEW, f"CUDA {cuda}{under} is known to fail on {card(gpu)}: {what}")
         elif cudnn and network and network.support(capability) != "native":
             yield Misfit(network.side(capability), f"cuDNN {series(cudnn)}{under} does not support {card(gpu)}")
-        elif build and build.needs_ptxas and order(ptxas) < order(runtimes.first_ptxas(capability)):
-            yield Misfit(Cause.CARD_TOO_NEW, f"the ptxas of CUDA {ptxas}{under} does not know {card(gpu)}")
-    yield from _of_driver(machine, cuda, f"{build} runs on CUDA {cuda}, which" if build else f"CUDA {cuda}", full=False)
+        elif compiler and order(compiler) < order(runtimes.first_ptxas(capability)):
+            yield Misfit(Cause.CARD_TOO_NEW, f"the compiler of CUDA {compiler}{under} does not know {card(gpu)}")
+    # What is compiled as the program runs may reach the driver as PTX of the toolkit's own version.
+    subject = f"{build} runs on CUDA {cuda}, which" if build else f"CUDA {cuda}"
+    yield from _of_driver(machine, cuda, subject, full=compiles)
 
 
 def _of_driver(machine: Machine, cuda: str, subject: str, *, full: bool) -> Iterator[Misfit]:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 
 from conda.base.context import context
 from conda.reporters import confirm_yn
 
+from ..catalogue.frameworks import frameworks
 from ..conda_api import prefixes, settings
 from ..environment import building, fetching
 from ..environment.changes import Changes
@@ -29,8 +31,14 @@ def claimed_site(args: Namespace) -> Iterator[Site]:
         yield site
 
 
-def wheel_index(args: Namespace) -> WheelIndex:
-    return WheelIndex(pip_settings(args.index_url), settings.session_for, settings.cache_dir(), context.offline)
+def wheel_index(args: Namespace, *, vendor: bool = False) -> WheelIndex:
+    addresses: dict[str, str] = {}
+    for framework in frameworks().values() if args.vendor_index or vendor else ():
+        if address := context.plugins.gpu_vendor_indexes.get(framework.name, framework.data.get("vendor_index")):
+            own = [row["gpu"] for row in framework.data["distribution"]]
+            addresses |= dict.fromkeys([*own, *(each.name for each in framework.companions if each.compiled)], address)
+    chosen = replace(pip_settings(args.index_url), project_indexes=addresses)
+    return WheelIndex(chosen, settings.session_for, settings.cache_dir(), context.offline)
 
 
 def check_platform(machines: Sequence[Machine]) -> None:
@@ -55,7 +63,8 @@ def carry_out(args: Namespace, site: Site, plan: Plan, changes: Changes, index: 
         output.say(f"{site.prefix} exists. Once the new environment works, the old one and all its files are deleted.")
     if not context.json:
         confirm_yn(*(("Replace it", "no") if existed and not changes.in_place else ("Proceed", "yes")))
-    verdict = building.build(site, fetching.fetch(plan.lock, changes, index), self_test=not args.no_check)
+    fetched = fetching.fetch(plan.lock, changes, index)
+    verdict = building.build(site, fetched, self_test=not args.no_check, tolerant=args.allow_unsupported)
 
     failed = verdict.status == "failed"
     plans.show_verdict(verdict)

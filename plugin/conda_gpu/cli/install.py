@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from conda.base.context import context
 
 from .. import lockfile
+from ..catalogue.cuda import runtime_of
 from ..conda_api import prefixes
 from ..conda_api.installed import read_installed
 from ..environment import building
@@ -27,7 +28,7 @@ from . import carrying, machines, output
 
 def run(args: Namespace) -> int:
     request = parse_request(args.gpu_specs, args.pip, cpu=args.cpu)
-    with carrying.claimed_site(args) as site, carrying.wheel_index(args) as index:
+    with carrying.claimed_site(args) as site, ExitStack() as closing:
         if not site.occupied:
             create = Alternative(f"Make it with `conda gpu-create {prefixes.as_option(site.prefix)}`.")
             raise Refusal(Cause.BAD_INPUT, f"There is no environment at {site.prefix}.", [create])
@@ -39,11 +40,14 @@ def run(args: Namespace) -> int:
         # Adding a package is no reason to move a stack, not even on a login node with another card or none.
         as_recorded = bool(lock and request.items and not machines.described(args))
         if lock and as_recorded:
-            request = replace(request, cpu=args.cpu or not any(stack.cuda for stack in lock.stacks))
+            request = replace(request, cpu=args.cpu or not runtime_of(lock)[0])
         targets = _recorded(lock) if lock and as_recorded else machines.from_options(args, need_gpu=not args.cpu)
         carrying.check_platform(targets)
 
         installed = read_installed(site.prefix)
+        # An environment that has a vendor's wheel could not be planned again without that index.
+        vendor = bool(lock and any("+cu" in package.version for package in lock.managed_by("pip")))
+        index = closing.enter_context(carrying.wheel_index(args, vendor=vendor))
         pins = tuple(record.user_pins(site.prefix))
         existing = Existing(installed, lock, pins, building.supporting(lock) if lock else frozenset())
         plan = make_plan(

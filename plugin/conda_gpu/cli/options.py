@@ -28,6 +28,9 @@ def _planning(parser: ArgumentParser, without_specs: str) -> None:
         "--pip", action="append", default=[], metavar="REQUIREMENT", help="A package to take from a wheel. Repeatable."
     )
     what.add_argument("-i", "--index-url", metavar="URL", help="The wheel index. Default: pip's configuration.")
+    what.add_argument(
+        "--vendor-index", action="store_true", help="Also look in PyTorch's own index, for +cuXYZ builds."
+    )
     what.add_argument("--cpu", action="store_true", help="Make an environment that does not use the GPU.")
     what.add_argument(
         "--allow-unsupported", action="store_true", help="Install a stack that the rules refuse, with a warning."
@@ -42,6 +45,7 @@ def _planning(parser: ArgumentParser, without_specs: str) -> None:
 
 
 def info(parser: ArgumentParser) -> None:
+    parser.add_argument("framework", nargs="?", help="Show this framework release by release.")
     _machine(parser)
     helpers.add_parser_json(parser)
 

@@ -61,7 +61,10 @@ def verdict_document(verdict: Verdict) -> dict[str, Any]:
 
 
 def show_verdict(verdict: Verdict) -> None:
-    trained = "; ".join(step for step in verdict.proven if step.startswith("training")) or "all that needs no driver"
+    trained = (
+        "; ".join(step for step in verdict.proven if step.startswith(("training", "compiling")))
+        or "all that needs no driver"
+    )
     output.say(
         "",
         {
@@ -69,7 +72,7 @@ def show_verdict(verdict: Verdict) -> None:
             "no-gpu-here": f"The self-test used no GPU. It passed {trained}.",
             "inconclusive": "The self-test could not finish, so the GPU is unproven.",
             "skipped": "The self-test was skipped, so the GPU is unproven.",
-            "failed": "The self-test failed: this environment does not work.",
+            "failed": "The check failed: this environment does not work.",
         }[verdict.status],
     )
     for finding in verdict.findings:

@@ -13,6 +13,8 @@ from conda.models.channel import Channel, all_channel_urls
 from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
 
+from ..catalogue import cuda
+from ..catalogue.frameworks import Build, Framework, Release
 from ..catalogue.ranges import ANY, NONE, both, overlap
 from ..errors import Cause, Refusal, without_credentials
 
@@ -74,6 +76,14 @@ def needs(record: PackageRecord, *names: str) -> str | None:
     """The range of versions in which a record depends on any of `names`. None where it depends on none."""
     ranges = [versions for name, versions in map(_split, record.depends) if name in names]
     return both(*ranges) if ranges else None
+
+
+def describe(framework: Framework, release: Release, core: PackageRecord) -> Build:
+    """The build that a framework's conda package is, by its build string and its dependencies."""
+    toolkit = needs(core, *cuda.CUDA_PACKAGES)
+    if toolkit is None or "cpu" in core.build:
+        return framework.cpu_build(release, core.version, "conda")
+    return framework.conda_build(release, core.version, core.build, toolkit, needs(core, *cuda.CUDNN_PACKAGES))
 
 
 def dependency_names(record: PackageRecord) -> list[str]:

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from conda.models.records import PackageRecord
 
-from ..catalogue import cuda, rules
+from ..catalogue import cuda, rules, survey
 from ..catalogue.frameworks import Framework, frameworks
-from ..catalogue.ranges import ANY, series
-from ..conda_api.index import needs
+from ..catalogue.ranges import series
+from ..conda_api.index import describe
 from ..model import Machine
 
 
@@ -36,14 +36,12 @@ def _of_framework(
     release = framework.release(core.version)
     if not (machine.gpus and release):
         return None
-    if (cuda_range := needs(core, *cuda.CUDA_PACKAGES)) is None:
-        if isinstance(rules.newest_wheel(framework, machine), rules.Misfit):
+    if not (build := describe(framework, release, core)).code:
+        if survey.newest(framework, machine).stop:
             return None
         return (
             f"this is a CPU build of {framework.title} {core.version}, and will not use {rules.card(machine.gpus[0])}"
         )
-    build = framework.conda_build(
-        release, core.version, core.build, cuda_range, needs(core, *cuda.CUDNN_PACKAGES) or ANY
-    )
-    misfit = rules.misfit(build, toolkit, cudnn, [machine]) if toolkit and cudnn else rules.best_case(build, [machine])
+    whole = toolkit and (cudnn or not build.cudnn)
+    misfit = rules.misfit(build, toolkit, cudnn, [machine]) if toolkit and whole else rules.best_case(build, [machine])
     return misfit.message if misfit else None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from conda.models.match_spec import MatchSpec
 
 from .. import lockfile
@@ -13,12 +15,16 @@ from .guard import record
 from .guard.holds import conda_holds
 from .layout import Layout
 from .pip import install_wheels, uninstall_wheels
+from .scanning import scan_installed
 from .site import Site
 from .wiring import wire
 
 
-def build(site: Site, fetched: Fetched, *, self_test: bool) -> Verdict:
-    """A new environment that fails its self-test is kept to be looked into. A replacement or a change is not."""
+def build(site: Site, fetched: Fetched, *, self_test: bool, tolerant: bool = False) -> Verdict:
+    """A new environment that fails its checks is kept to be looked into. A replacement or a change is not.
+
+    With `tolerant`, libraries that lack code for a card are a warning.
+    """
     lock, changes, replacing = fetched.lock, fetched.changes, site.occupied
     layout = Layout(site.prefix, lock)
     with site.rebuilding(from_copy=changes.in_place):
@@ -33,10 +39,13 @@ def build(site: Site, fetched: Fetched, *, self_test: bool) -> Verdict:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(lockfile.dumps(lock), encoding="utf-8", newline="\n")
         record.install(site.prefix, lock)
-        verdict = Verdict("skipped")
-        if self_test:
+        with progress.working("Reading the GPU code in what was installed"):
+            findings = scan_installed(layout, "warning" if tolerant else "error")
+        verdict = Verdict("failed" if any(each.severity == "error" for each in findings) else "skipped")
+        if self_test and verdict.status != "failed":
             with progress.working("Running the self-test"):
                 verdict = check(layout)
+        verdict = replace(verdict, findings=(*findings, *verdict.findings))
         if not (replacing and verdict.status == "failed"):
             site.keep()
     return verdict

@@ -20,6 +20,12 @@ from .layout import SCRIPTS, Layout
 #: Seconds, by the plan's kernels. Compiling a whole framework's PTX can take more than half an hour.
 TIME_LIMITS = {"native": 900, "none": 900, "jit": 3600}
 
+#: Take only the memory that is needed, and use every card however small.
+_MODEST = {
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+    "TF_MIN_GPU_MULTIPROCESSOR_COUNT": "1",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+}
 _SIGNS = (
     (r"out of memory|OUT_OF_MEMORY|ALLOC_FAILED|ResourceExhausted", Cause.OUT_OF_MEMORY),
     (r"no kernel image|NO_BINARY_FOR_GPU|INVALID_PTX", Cause.CARD_TOO_NEW),
@@ -56,51 +62,70 @@ class Verdict:
 
 
 def check(layout: Layout, time_limit: float | None = None) -> Verdict:
-    (stack,) = layout.lock.stacks
-    use_gpu = stack.cuda is not None and all(machine.local for machine in layout.lock.machines)
-    events, output, ending = _run(layout, _settings(layout, stack, use_gpu), time_limit or TIME_LIMITS[stack.kernels])
+    """Each framework gets a process of its own. With none, the libraries are still loaded."""
+    lock = layout.lock
+    has_cuda = cuda.runtime_of(lock)[0] is not None
+    use_gpu = has_cuda and all(machine.local for machine in lock.machines)
+    verdicts = [_check_stack(layout, stack, use_gpu, time_limit) for stack in lock.stacks or [None]]
+    findings = tuple(dict.fromkeys(finding for each in verdicts for finding in each.findings))
+    proven = tuple(dict.fromkeys(step for each in verdicts for step in each.proven))
+    unproven = [step for each in verdicts for step in each.unproven]
+    if has_cuda and not (use_gpu and lock.stacks):
+        unproven += [f"training on the {gpu.name}" for machine in lock.machines for gpu in machine.gpus]
+    status: Status = "no-gpu-here" if not use_gpu else "passed" if lock.stacks else "inconclusive"
+    if findings:
+        status = "failed" if any(finding.severity == "error" for finding in findings) else "inconclusive"
+    return Verdict(status, findings, proven, tuple(dict.fromkeys(unproven)))
+
+
+def _check_stack(layout: Layout, stack: Stack | None, use_gpu: bool, time_limit: float | None) -> Verdict:
+    time_limit = time_limit or TIME_LIMITS[stack.kernels if stack else "none"]
+    events, output, ending = _run(layout, _settings(layout, stack, use_gpu), time_limit)
     last = {event["step"]: event for event in events}.values()
     findings = [_finding(event, output, ending) for event in last if event["result"] in ("failed", "started")]
     if not findings and not any(event["kind"] == "end" for event in events):
         findings.append(_finding({"kind": "import", "step": "running Python", "result": "started"}, output, ending))
-
     proven = tuple(event["step"] for event in last if event["result"] == "passed" and event["kind"] != "end")
     unproven = [event["step"] for event in last if event["result"] == "unproven"]
-    if not any(event["kind"] in ("cpu", "gpu") for event in events):
+    if stack and not any(event["kind"] in ("cpu", "gpu") for event in events):
         unproven.append("everything after the import")
-    if stack.cuda and not use_gpu:
-        unproven += [f"training on the {gpu.name}" for machine in layout.lock.machines for gpu in machine.gpus]
-    status: Status = "passed" if use_gpu else "no-gpu-here"
-    if findings:
-        status = "failed" if any(finding.severity == "error" for finding in findings) else "inconclusive"
-    return Verdict(status, tuple(findings), proven, tuple(dict.fromkeys(unproven)))
+    return Verdict("inconclusive", tuple(findings), proven, tuple(unproven))
 
 
-def _settings(layout: Layout, stack: Stack, use_gpu: bool) -> dict[str, Any]:
-    framework = frameworks()[stack.name]
+def _settings(layout: Layout, stack: Stack | None, use_gpu: bool) -> dict[str, Any]:
     gpus = [gpu for machine in layout.lock.machines for gpu in machine.gpus]
-    libraries = cuda.libraries(stack.cuda, stack.cudnn) if stack.cuda and stack.cudnn else []
-    compiles = stack.kernels != "none" and framework.holds("needs_ptxas", stack.version)
-    return {
-        "module": framework.data["module"],
-        "libraries": [
-            {"name": library.name, "path": str(layout.library(library.name) or ""), "check": library.check}
-            for library in libraries
-            if not library.optional
-        ],
-        "ptxas_for": sorted({str(gpu.capability) for gpu in gpus}) if compiles else [],
-        "use_gpu": use_gpu,
-        "cards": len(gpus),
-        "links_driver": bool(stack.cuda) and framework.holds("links_driver", stack.version),
-    }
+    toolkit, cudnn = cuda.runtime_of(layout.lock)
+    settings: dict[str, Any] = {"module": None, "use_gpu": use_gpu, "cards": len(gpus)}
+    whole = False
+    if stack:
+        framework = frameworks()[stack.name]
+        # A package that brings its own runtime has only the libraries that it needs, and cannot load without those.
+        names = {package.name for package in layout.lock.packages}
+        brings = framework.data.get("wheel_brings_runtime") and (stack.manager == "pip" or "cudnn" not in names)
+        whole = not brings
+        label = f" with {framework.title}" * (len(layout.lock.stacks) > 1)
+        compiles = stack.kernels != "none" and framework.holds("needs_ptxas", stack.version)
+        settings |= {
+            "module": framework.data["module"],
+            "titles": {kind: title + label for kind, title in framework.data["self_test"].items()},
+            "ptxas_for": sorted({str(gpu.capability) for gpu in gpus}) if compiles else [],
+            "links_driver": bool(toolkit) and framework.holds("links_driver", stack.version),
+        }
+    found = [(each, layout.library(each.name)) for each in (cuda.libraries(toolkit, cudnn) if toolkit else ())]
+    libraries = [
+        {"name": library.name, "path": str(path or ""), "check": library.check}
+        for library, path in found
+        if not library.optional and (path or whole)
+    ]
+    return settings | {"libraries": libraries}
 
 
 def _run(layout: Layout, settings: dict[str, Any], time_limit: float) -> tuple[list[dict[str, Any]], str, str | None]:
     """The report's events, what the process printed, and how it ended: None where it ran out of time."""
     # Otherwise as the user would start it, with their variables and no activation, so that their traps are met here.
-    variables = os.environ | {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "TF_MIN_GPU_MULTIPROCESSOR_COUNT": "1"}
+    variables = os.environ | _MODEST
     if not settings["use_gpu"]:
-        variables["CUDA_VISIBLE_DEVICES"] = "-1"
+        variables |= {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu"}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         request, report, log = (Path(folder, name) for name in ("settings.json", "report", "log"))
         request.write_text(json.dumps(settings), encoding="ascii")

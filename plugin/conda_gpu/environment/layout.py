@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,8 +36,9 @@ class Layout:
     @property
     def library_folders(self) -> list[Path]:
         """Where CUDA's libraries may be. The folders of the runtime that the plan chose come first."""
-        wheels = sorted(self.site_packages.glob("nvidia/*/bin" if self.windows else "nvidia/*/lib"))
-        from_conda = any(package.name == "cudnn" for package in self.lock.managed_by("conda"))
+        patterns = ("nvidia/*/bin", "nvidia/*/bin/x86_64") if self.windows else ("nvidia/*/lib",)
+        wheels = sorted(folder for pattern in patterns for folder in self.site_packages.glob(pattern))
+        from_conda = not any("cuda-runtime" in package.name for package in self.lock.managed_by("pip"))
         return [self.conda_libraries, *wheels] if from_conda else [*wheels, self.conda_libraries]
 
     def library(self, name: str) -> Path | None:
@@ -46,6 +48,19 @@ class Layout:
             if found := sorted(folder.glob(pattern), key=lambda path: len(path.name)):
                 return found[0]
         return None
+
+    def cuda_root(self) -> Path | None:
+        """The folder with `include` in it, where the runtime is conda's."""
+        if self.library_folders[0] != self.conda_libraries:
+            return None
+        return next(self.prefix.glob("targets/*-linux"), self.conda_libraries.parent)
+
+    def binaries(self, patterns: Iterable[str]) -> list[Path]:
+        places = {
+            "site": self.site_packages.relative_to(self.prefix).as_posix(),
+            "lib": self.conda_libraries.relative_to(self.prefix).as_posix(),
+        }
+        return sorted({path for pattern in patterns for path in self.prefix.glob(pattern.format(**places))})
 
     def libdevice(self) -> Path | None:
         # cudatoolkit leaves it loose among the libraries, and Anaconda's Windows builds in DLLs.

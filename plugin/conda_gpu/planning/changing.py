@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from conda.models.match_spec import MatchSpec
 
 from ..catalogue import packages
+from ..catalogue.frameworks import framework_of
 from ..catalogue.ranges import contains
 from ..conda_api.index import dependency_names
 from ..conda_api.installed import Installed
@@ -29,8 +30,17 @@ class Existing:
 
 def carried_over(search: Search, existing: Existing) -> Request:
     new = search.request
-    moved = bool(new.of("framework"))
-    items = {_key(item): item for item in _earlier(search, existing) if not (moved and item.role != "other")}
+    moved = {item.framework for item in new.of("framework")}
+
+    def let_go(item: Item) -> bool:
+        """A framework that is named again takes its companions, Python and the runtime with it."""
+        return item.framework in moved if item.framework else bool(moved) and item.role != "other"
+
+    items = {_key(item): item for item in _earlier(search, existing) if not let_go(item)}
+    # Without its version, a companion that is there stays.
+    for item in parse_request(sorted({*existing.installed.records, *existing.installed.wheels})).of("companion"):
+        if item.framework and any(each.name == item.name and not each.always for each in item.framework.companions):
+            items.setdefault(_key(item), item)
     if new.cpu:
         items = {key: item for key, item in items.items() if item.role not in ("cuda", "cudnn")}
     overridden = set(map(_key, new.items))
@@ -39,7 +49,9 @@ def carried_over(search: Search, existing: Existing) -> Request:
 
 
 def _key(item: Item) -> str:
-    return packages.wheel_name(item.name) if item.role == "other" else item.role
+    if item.role == "framework" and item.framework:
+        return item.framework.name
+    return packages.wheel_name(item.name.removesuffix("-gpu")) if item.role in ("other", "companion") else item.role
 
 
 def _earlier(search: Search, existing: Existing) -> Iterator[Item]:
@@ -51,7 +63,7 @@ def _earlier(search: Search, existing: Existing) -> Iterator[Item]:
     specs += [name if "build" in spec else str(spec) for name, spec in installed.history.items()]
     # The stack's own versions are preferred and not required: in an environment made by hand, they may be the fault.
     for item in parse_request(specs, _own_wheels(search, existing)).of("other"):
-        if item.name not in existing.supporting and item.name not in packages.UNCATALOGUED:
+        if item.name not in existing.supporting:
             yield item
     for item in parse_request(lock.specs, lock.pip).items if lock else ():
         # Unless the user has since removed the package, or moved it with conda or pip.
@@ -66,7 +78,7 @@ def _own_wheels(search: Search, existing: Existing) -> list[str]:
     locked = {package.name for package in existing.lock.packages} if existing.lock else set()
     needed = {name for wheel in wheels.values() for name in wheel.requires}
     roots = [name for name, wheel in wheels.items() if name not in locked | needed and not wheel.direct]
-    roots = [name for name in roots if name not in search.request.framework.all_names]
+    roots = [name for name in roots if not framework_of(name) and not name.startswith("nvidia-")]
     if not roots:
         return []
     search.wheels.prefetch(roots)

@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..catalogue import cuda, packages
-from ..catalogue.ranges import both, from_pep440, overlap
+from ..catalogue.frameworks import Framework
+from ..catalogue.ranges import ANY, both, from_pep440, order, overlap, series
 from ..catalogue.rules import Misfit
 from ..errors import Cause
 from ..model import Manager, Package
-from .offers import Offer, offers
-from .recipe import Recipe, prepare
+from .offers import Offer, offers, slowness
+from .preparing import prepare
+from .recipe import Recipe
 from .request import Request
+from .runtime import Need, preferred_toolkits
 from .search import Rejected, Rejection, Search
 from .solving import OutOfSolves, Solving
+
+#: How many combinations of several frameworks' builds are considered.
+MAX_COMBINATIONS = 300
+
+Combination = tuple[Offer, ...]
 
 
 @dataclass(frozen=True)
@@ -25,74 +33,131 @@ class Outcome:
     packages: tuple[Package, ...] = ()
 
 
-def choose(search: Search, near: str | None = None) -> Outcome:
+def choose(search: Search, near: Mapping[Framework, str] | None = None) -> Outcome:
     rejections: list[Rejection] = []
     solving = Solving(search)
-    for offer in offers(search, near):
-        narrowed = _narrowed(search.request, offer)
-        if misfit := _conflict(search.request, offer) or search.stop(narrowed.build) or offer.absent:
-            rejections.append(Rejection(offer.build, misfit))
-            continue
-        present = search.present("cudnn", *(family.wheel_cudnn for family in cuda.families()))
-        for route in sorted(_routes(search.request, narrowed), key=lambda route: not present or route != present[0]):
-            for python in sorted(narrowed.pythons, key=lambda python: python != search.present_python):
-                try:
-                    recipe = prepare(search, narrowed, python, route)
-                    return Outcome(rejections, recipe, solving.solve(recipe))
-                except Rejected as rejected:
-                    rejections.append(Rejection(offer.build, rejected.misfit, late=True))
-                except OutOfSolves:
-                    return Outcome(rejections)
+    for combination in _combinations(search, near or {}, rejections):
+        for route, toolkit, python in _ways(search, combination):
+            try:
+                recipe = prepare(search, combination, python, route, toolkit)
+                return Outcome(rejections, recipe, solving.solve(recipe))
+            except Rejected as rejected:
+                rejections.append(Rejection(tuple(offer.build for offer in combination), rejected.misfit, late=True))
+            except OutOfSolves:
+                return Outcome(rejections)
     return Outcome(rejections)
 
 
-def _routes(request: Request, offer: Offer) -> Iterator[Manager | None]:
+def _combinations(search: Search, near: Mapping[Framework, str], rejections: list[Rejection]) -> Iterator[Combination]:
+    """One offer for each framework. Those that are together the fewest releases behind come first."""
+    frameworks = search.request.frameworks
+    if len(frameworks) == 1:
+        yield from ((offer,) for offer in _viable(search, frameworks[0], near, rejections))
+        return
+    ranked: list[tuple[int, int, Combination]] = [(0, 0, ())]
+    for framework in frameworks:
+        own: list[Rejection] = []
+        viable = list(_viable(search, framework, near, own))
+        behind = {release: n for n, release in enumerate(dict.fromkeys(offer.build.release for offer in viable))}
+        ranked = [
+            (max(slow, slowness(search, offer)), steps + behind[offer.build.release], (*combination, offer))
+            for slow, steps, combination in ranked
+            for offer in viable
+            if _together(search.request, (*combination, offer))
+        ]
+        ranked = sorted(ranked, key=lambda each: each[:2])[:MAX_COMBINATIONS]
+        if not ranked:
+            titles = " and ".join(each.title for each in frameworks)
+            apart = Misfit(Cause.CONFLICT, f"no builds of {titles} that fit share one CUDA, cuDNN and Python")
+            rejections += [Rejection((), apart, late=True)] if viable else own
+            return
+    yield from (combination for _, _, combination in ranked)
+
+
+def _viable(
+    search: Search, framework: Framework, near: Mapping[Framework, str], rejections: list[Rejection]
+) -> Iterator[Offer]:
+    """The offers that fit the machines and the request's own versions, cut down to the Pythons that it allows."""
+    request = search.request.about(framework)
+    for offer in offers(search, framework, near.get(framework)):
+        build = offer.build
+        cudnn = both(build.cudnn, request.versions("cudnn")) if build.cudnn else None
+        narrowed = replace(build, cuda=both(build.cuda, request.versions("cuda")), cudnn=cudnn)
+        pythons = tuple(python for python in offer.pythons if overlap(request.versions("python"), f"{python}.*"))
+        if misfit := _conflict(request, offer, Need.of([narrowed]), pythons) or search.stop(narrowed) or offer.absent:
+            rejections.append(Rejection((build,), misfit))
+        else:
+            yield replace(offer, pythons=pythons)
+
+
+def _together(request: Request, combination: Combination) -> bool:
+    need = Need.of([offer.build for offer in combination])
+    pythons = set.intersection(*(set(offer.pythons) for offer in combination))
+    runtime = request.cpu or (overlap(need.cuda) and overlap(need.cudnn or ANY) and _routes(request, combination))
+    return bool(pythons and runtime)
+
+
+def _ways(search: Search, combination: Combination) -> Iterator[tuple[Manager | None, str, str]]:
+    """The route, the range of CUDA and the Python of each way to try, best first."""
+    request = search.request
+    present = search.present("cudnn", *(family.wheel_cudnn for family in cuda.families()))
+    routes = sorted(_routes(request, combination), key=lambda route: not present or route != present[0])
+    if combination:
+        pythons = [each for each in combination[0].pythons if all(each in offer.pythons for offer in combination)]
+        toolkits = [ANY]
+    else:  # With no framework to narrow it, each CUDA is tried in turn.
+        known = {series(record.version) for record in search.channels.matching("python")}
+        known = {each for each in known if overlap(request.versions("python"), f"{each}.*", ">=3.5")}
+        pythons = sorted(known, key=order, reverse=True) or ["3"]
+        toolkits = [f"{each}.*" for each in preferred_toolkits(search, request.versions("cuda"))] or [ANY]
+    pythons.sort(key=lambda python: python != search.present_python)
+    yield from ((route, toolkit, python) for route in routes for toolkit in toolkits for python in pythons)
+
+
+def _routes(request: Request, combination: Sequence[Offer]) -> list[Manager | None]:
     """Where the CUDA runtime may come from, best first. None: there is no runtime."""
     if request.cpu:
-        yield None
-        return
+        return [None]
+    builds = [offer.build for offer in combination]
+    routes: list[Manager | None] = []
+    if any(build.brings_runtime for build in builds):
+        # Such a wheel has no use for conda's runtime, so a spec that names one only states a version.
+        return ["pip"] if all(build.manager == "pip" for build in builds) else []
     if request.allows_runtime("conda"):
-        yield "conda"
-    has_wheels = any(cuda.family(toolkit).wheel_anchor for toolkit in cuda.toolkits(offer.build.cuda))
-    if offer.record is None and has_wheels and request.allows_runtime("pip"):
-        yield "pip"
+        routes.append("conda")
+    has_wheels = any(cuda.family(toolkit).wheel_anchor for toolkit in cuda.toolkits(Need.of(builds).cuda))
+    if has_wheels and builds and all(build.manager == "pip" for build in builds) and request.allows_runtime("pip"):
+        routes.append("pip")
+    return routes
 
 
-def _narrowed(request: Request, offer: Offer) -> Offer:
-    """The offer, down to the Pythons and runtimes that the request allows."""
-    build = replace(
-        offer.build,
-        cuda=both(offer.build.cuda, request.versions("cuda")),
-        cudnn=both(offer.build.cudnn, request.versions("cudnn")),
-    )
-    pythons = tuple(python for python in offer.pythons if overlap(request.versions("python"), f"{python}.*"))
-    return replace(offer, build=build, pythons=pythons)
-
-
-def _conflict(request: Request, offer: Offer) -> Misfit | None:
-    """How the request's own versions contradict a build."""
-    build, narrowed = offer.build, _narrowed(request, offer)
+def _conflict(request: Request, offer: Offer, need: Need, pythons: Sequence[str]) -> Misfit | None:
+    """How the request's own versions contradict a build. `need` and `pythons` are what both allow."""
+    build = offer.build
 
     def needing(what: str, wording: str) -> Misfit:
         subject = f"conda's build of {build}" if offer.record else build
         return Misfit(Cause.CONFLICT, f"{subject} needs {what}, and the request says {wording}")
 
-    if not narrowed.pythons:
+    if not pythons:
         span = " to ".join(dict.fromkeys([offer.pythons[-1], offer.pythons[0]]))
         return needing(f"Python {span}", request.wording("python"))
-    companion = build.release.companion
-    if companion and not overlap(companion, request.versions("companion")):
-        return needing(f"{build.framework.data['companion']} {companion}", request.wording("companion"))
+    for companion in build.framework.companions:
+        asked, versions = request.about(build.framework, companion), build.release.companions.get(companion.name)
+        if asked.of("companion") and versions is None:
+            return Misfit(Cause.CONFLICT, f"no {companion.name} goes with {build}")
+        if versions and not overlap(versions, asked.versions("companion").partition("+")[0]):
+            return needing(f"{companion.name} {versions}", asked.wording("companion"))
     for cap in build.caps:
         for item in request.of("other"):
             named = packages.wheel_name(item.name) == cap.requirement.name
             if named and not overlap(item.versions, from_pep440(cap.requirement.specifier)):
                 return needing(f"{cap.requirement} ({cap.why})", item.text)
     if build.code and not request.cpu:
-        if not cuda.toolkits(narrowed.build.cuda):
+        if not cuda.toolkits(need.cuda):
             return needing(f"CUDA {build.cuda}", request.wording("cuda"))
-        if not overlap(narrowed.build.cudnn):
+        if not overlap(need.cudnn or ANY):
             return needing(f"cuDNN {build.cudnn}", request.wording("cudnn"))
-        if not any(_routes(request, narrowed)):
+        if not _routes(request, [offer]):
             return needing("conda's CUDA packages", request.wording("cuda", "cudnn") or request.wording("framework"))
     return None

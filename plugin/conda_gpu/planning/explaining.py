@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 from ..catalogue import cuda as catalogue
-from ..catalogue import packages, rules
+from ..catalogue import packages, rules, survey
 from ..catalogue.drivers import driver_runs
-from ..catalogue.frameworks import Build
+from ..catalogue.frameworks import Build, framework_of
+from ..catalogue.measured import measurement
 from ..catalogue.ranges import order, overlap, series
 from ..errors import Cause
 from .choosing import Outcome
+from .implying import gpu_packages
 from .recipe import Recipe
-from .runtime import Runtime
+from .runtime import Need, Runtime
 from .search import Search, closest
 
 
@@ -28,65 +31,78 @@ class Reason:
 
 
 def reasons(search: Search, recipe: Recipe, outcome: Outcome) -> Iterator[Reason]:
-    build, runtime = recipe.build, recipe.runtime
     chosen = {packages.wheel_name(package.name): package for package in outcome.packages}
-    yield Reason(build.framework.name, build.version, "; ".join(_why_build(search, build, outcome)))
-    if runtime:
+    for build in recipe.builds:
+        yield Reason(build.framework.name, build.full_version, "; ".join(_why_build(search, build, outcome)))
+    for item in gpu_packages(search):
+        yield Reason(item.name, chosen[packages.wheel_name(item.name)].version, "the newest GPU build for this CUDA")
+    if runtime := recipe.runtime:
+        need = Need.of(recipe.builds)
         source = "conda's packages" if runtime.manager == "conda" else "NVIDIA's wheels"
-        yield Reason("CUDA", runtime.cuda, f"{source}; {_why_cuda(search, build, runtime)}")
-        yield Reason("cuDNN", runtime.cudnn, _why_cudnn(search, build, runtime))
-        family = catalogue.family(runtime.cuda)
-        if build.needs_ptxas:
+        inside = f"comes with {recipe}"
+        yield Reason(
+            "CUDA", runtime.cuda, inside if runtime.bundled else f"{source}; {_why_cuda(search, need, runtime)}"
+        )
+        if runtime.cudnn:
+            yield Reason("cuDNN", runtime.cudnn, inside if runtime.bundled else _why_cudnn(search, need, runtime))
+        if need.ptxas:
             why = "with libdevice, for the kernels that XLA compiles while training"
-            yield Reason("ptxas", family.ptxas_version or runtime.cuda, why)
+            yield Reason("ptxas", catalogue.family(runtime.cuda).ptxas_version or runtime.cuda, why)
         for name, why in catalogue.cudnn_needs(runtime.cudnn, search.platform).items():
-            yield Reason(name, chosen[name].version, why)
-    if companion := chosen.get(build.framework.data["companion"]):
-        yield Reason(companion.name, companion.version, f"matches {build.framework.title} {build.release.series}")
-    why = (
-        "as requested"
-        if search.request.of("python")
-        else "as installed"
-        if recipe.python == search.present_python
-        else "the newest that this build and the other packages have"
-    )
-    yield Reason("python", chosen["python"].version, why)
-    for cap in build.caps:
+            if name in chosen:
+                yield Reason(name, chosen[name].version, why)
+    matched = {each.name: build for build in reversed(recipe.builds) for each in build.framework.companions}
+    for name, build in matched.items():
+        if name in chosen:
+            yield Reason(name, chosen[name].version, f"matches {build.framework.title} {build.release.series}")
+    why = "as installed" if recipe.python == search.present_python else "the newest that all of the packages have"
+    yield Reason("python", chosen["python"].version, "as requested" if search.request.of("python") else why)
+    for cap in (cap for build in recipe.builds for cap in build.caps):
         if package := chosen.get(cap.requirement.name):
             yield Reason(package.name, package.version, f"held {cap.requirement.specifier}: {cap.why}")
 
 
 def _why_build(search: Search, build: Build, outcome: Outcome) -> Iterator[str]:
+    framework = build.framework
     yield "conda's build" if build.manager == "conda" else "official wheel"
-    cards = "this card" if sum(len(machine.gpus) for machine in search.machines) == 1 else "every card"
     if search.request.cpu:
         yield "for the CPU, as requested"
     else:
+        cards = "this card" if sum(len(machine.gpus) for machine in search.machines) == 1 else "every card"
         kernels = rules.kernels(build, search.machines)
-        yield {"native": f"has code for {cards}", "jit": "runs through PTX", "none": "lacks code for a card"}[kernels]
-    if search.present(*build.framework.all_names) == (build.manager, build.version):
+        said = {"native": f"has code for {cards}", "jit": "runs through PTX", "none": "lacks code for a card"}[kernels]
+        files = [unquote(p.url.rpartition("/")[2]) for p in outcome.packages if p.name in framework.all_names]
+        yield f"{said} ({'measured' if any(map(measurement, files)) else 'inferred'})"
+    if search.present(*framework.all_names) == (build.manager, build.full_version):
         yield "as installed"
         return
-    following = build.framework.following(build.release)
-    if not (following and overlap(search.request.versions("framework"), f"{following.series}.*")):
+    following = framework.following(build.release)
+    if not (following and overlap(search.request.about(framework).versions("framework"), f"{following.series}.*")):
         return
     # The next release up says best what holds this machine back. One that lacks machine code was never tried.
-    tried = [each for each in outcome.rejections if each.build.release == following]
-    wheel = build.framework.wheel(following, following.series, search.platform)
-    misfit = closest(tried).misfit if tried else search.stop(wheel)
-    if misfit is None:
-        yield f"{wheel} has only PTX"
-        return
-    yield misfit.message.splitlines()[0].rstrip(":")
-    if misfit.cause is Cause.NO_GPU_BUILD:
-        yield from (hint.rstrip(".") for hint in build.framework.hints(search.machines[0], "cause", misfit.cause.value))
+    tried = [
+        each
+        for each in outcome.rejections
+        if any(b.framework is framework and b.release == following for b in each.builds)
+    ]
+    standings = [survey.standing(framework, following, machine) for machine in search.machines if machine.gpus]
+    stop = closest(tried).misfit if tried else rules.first(each.stop for each in standings if each.stop)
+    if stop:
+        yield stop.message.splitlines()[0].rstrip(":")
+        if stop.cause is Cause.NO_GPU_BUILD:
+            yield from (hint.rstrip(".") for hint in framework.hints(search.machines[0], "cause", stop.cause.value))
+        yield from (note.rstrip(".") for note in stop.advice)
+    elif any(each.kernels == "jit" for each in standings):
+        yield f"{framework.title} {following.series} has only PTX"
+    elif len(search.request.frameworks) > 1:
+        yield "the newest that goes with the other frameworks"
 
 
-def _why_cuda(search: Search, build: Build, runtime: Runtime) -> str:
+def _why_cuda(search: Search, need: Need, runtime: Runtime) -> str:
     def supported(cuda: str) -> bool:
         return all(driver_runs(machine, cuda, full=True) for machine in search.machines)
 
-    allowed = catalogue.toolkits(build.cuda)
+    allowed = catalogue.toolkits(need.cuda)
     if search.request.of("cuda"):
         return "as requested"
     if (present := search.present(*catalogue.CUDA_PACKAGES)) and series(present[1]) == runtime.cuda:
@@ -94,43 +110,54 @@ def _why_cuda(search: Search, build: Build, runtime: Runtime) -> str:
     if not supported(runtime.cuda):
         return "newer than the driver's, which runs every CUDA of its major version"
     if runtime.cuda == allowed[0]:
-        return f"the {'only' if len(allowed) == 1 else 'newest'} one that this build can load"
-    return "the newest on offer" if supported(allowed[0]) else "the newest on offer that the driver fully supports"
+        return f"the {'only' if len(allowed) == 1 else 'newest'} one that {need} can load"
+    if not supported(allowed[0]):
+        return "the newest on offer that fits, and that the driver fully supports"
+    return "the newest on offer that fits"
 
 
-def _why_cudnn(search: Search, build: Build, runtime: Runtime) -> str:
+def _why_cudnn(search: Search, need: Need, runtime: Runtime) -> str:
     if search.request.of("cudnn"):
         return "as requested"
     if search.present("cudnn") == ("conda", runtime.cudnn):
         return "as installed"
-    for later in catalogue.cudnn_samples(build.cudnn, runtime.cuda):
-        if order(later) > order(runtime.cudnn) and rules.misfit(build, runtime.cuda, later, search.machines):
+    if any(build.brings_runtime for build in need.builds):
+        return "the one that the wheel requires"
+    for later in filter(None, catalogue.cudnn_samples(need.cudnn, runtime.cuda)):
+        if order(later) > order(runtime.cudnn) and need.misfit(runtime.cuda, later, search.machines):
             return f"{series(later)} and later do not support this card"
-    return f"the newest on offer for CUDA {runtime.cuda} that this build can load"
+    return f"the newest on offer for CUDA {runtime.cuda} that {need} can load"
 
 
 def warnings(search: Search, recipe: Recipe, outcome: Outcome) -> Iterator[str]:
-    build, framework = recipe.build, recipe.build.framework
     for machine in search.machines:
         yield from machine.notes
-        for gpu in machine.gpus if build.code and recipe.runtime else ():
-            if build.code and build.code.support(gpu.capability) == "jit":
-                yield (
-                    f"{build} has only PTX for {rules.card(gpu)}. The driver compiles it at first use, which can take "
-                    "30 minutes or more; the environment gets a CUDA cache large enough for that to happen once."
-                )
-                yield from framework.hints(machine, "kernels", "jit")
-    if not build.verified and recipe.runtime:
-        yield f"This build of {build} is not in the catalogue, so its GPU code is unverified: the self-test decides."
+    for build in recipe.builds if recipe.runtime else ():
+        for machine in search.machines:
+            for gpu in machine.gpus:
+                if build.code and build.code.support(gpu.capability) == "jit":
+                    yield (
+                        f"{build} has only PTX for {rules.card(gpu)}. The driver compiles it at first use, which can "
+                        "take 30 minutes or more; the environment gets a CUDA cache large enough to do that once."
+                    )
+                    yield from build.framework.hints(machine, "kernels", "jit")
+        if not build.verified:
+            yield f"This build of {build} is not in the catalogue, so its GPU code is unverified until it is installed."
+    for item in gpu_packages(search):
+        yield f"{item.name} gets a CUDA that fits. Its own GPU code is unverified until it is installed."
     for rejection in outcome.rejections:
         if rejection.misfit.cause is Cause.DOWNLOAD_FAILED:
             yield f"Only conda's builds were considered. {rejection.misfit.message}."
     if search.present_python not in (None, recipe.python):
         lost = sorted(set(search.installed.wheels) - {packages.wheel_name(p.name) for p in outcome.packages})
         direct = [name for name in lost if not any(name in w.requires for w in search.installed.wheels.values())]
-        if direct := [name for name in direct if name not in framework.all_names and not name.startswith("nvidia-")]:
+        if direct := [name for name in direct if not framework_of(name) and not name.startswith("nvidia-")]:
             yield f"Python changes, so install these again with pip if you need them: {', '.join(direct)}."
-    own = next((p.dependencies for p in outcome.packages if p.name in framework.all_names), {})
+    # TensorFlow 2.12 requires JAX, for a converter that runs on the CPU.
+    own = {
+        name for p in outcome.packages if framework_of(p.name) in search.request.frameworks for name in p.dependencies
+    }
+    planned = {*search.request.frameworks, *map(framework_of, own), None}
     for package in outcome.packages if recipe.runtime else ():
-        if package.name in packages.UNCATALOGUED and package.name not in own:
-            yield f"{package.name} comes in as a dependency and was not fitted to the card: it may not use the GPU."
+        if (stray := framework_of(package.name)) not in planned and stray:
+            yield f"{stray.title} comes in as a dependency, not fitted to the card. Name {stray.name} to fit it."

@@ -5,17 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 
 from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from ..catalogue import cuda, rules
-from ..catalogue.frameworks import Build, Framework
-from ..catalogue.ranges import ANY, both, contains, from_pep440, order, overlap, series
+from ..catalogue.frameworks import Build, Framework, Release
+from ..catalogue.ranges import ANY, contains, order, overlap, series
 from ..catalogue.rules import Misfit
-from ..conda_api.index import needs
+from ..conda_api.index import describe, needs
 from ..errors import Cause, Refusal
 from .search import Search
 
@@ -31,31 +31,36 @@ class Offer:
     absent: Misfit | None = None
 
 
-def offers(search: Search, near: str | None = None) -> list[Offer]:
+def offers(search: Search, framework: Framework, near: str | None = None) -> list[Offer]:
     """Machine code before PTX only; then the newest release, or the one nearest `near` or to what is installed;
     then the conda build.
     """
-    found = [*_conda_offers(search), *_wheel_offers(search)]
+    search = replace(search, request=search.request.about(framework))
+    found = [*_conda_offers(search, framework), *_wheel_offers(search, framework)]
     found.sort(key=lambda offer: (order(offer.build.version), offer.record is not None), reverse=True)
-    framework = search.request.framework
     if present := search.present(*framework.all_names):
-        found.sort(key=lambda offer: (offer.build.manager, offer.build.version) != present)
-        found.sort(key=lambda offer: offer.build.version != present[1])
+        found.sort(key=lambda offer: (offer.build.manager, offer.build.full_version) != present)
+        found.sort(key=lambda offer: offer.build.version != present[1].partition("+")[0])
     if near := near or (present and present[1]):
-        position = _position(framework, near)
-        found.sort(key=lambda offer: abs(_position(framework, offer.build.version) - position))
-    if not search.request.cpu:
-        found.sort(key=lambda offer: ("native", "jit", "none").index(rules.kernels(offer.build, search.machines)))
+        start = position(framework, series(near))
+        found.sort(key=lambda offer: abs(position(framework, offer.build.release.series) - start))
+    found.sort(key=lambda offer: slowness(search, offer))
     return found
 
 
-def _position(framework: Framework, version: str) -> int:
-    return sum(order(release.series) <= order(series(version)) for release in framework.releases)
+def slowness(search: Search, offer: Offer) -> int:
+    return 0 if search.request.cpu else ("native", "jit", "none").index(rules.kernels(offer.build, search.machines))
 
 
-def _conda_offers(search: Search) -> Iterator[Offer]:
+@cache
+def position(framework: Framework, release: str) -> int:
+    """How many of the catalogue's releases come up to this one, with a step more for those beyond it."""
+    beyond = bool(order(release) > order(framework.releases[0].series))
+    return sum(order(each.series) <= order(release) for each in framework.releases) + beyond
+
+
+def _conda_offers(search: Search, framework: Framework) -> Iterator[Offer]:
     request = search.request
-    framework = request.framework
     if not request.allows("conda"):
         return
     # Under any of its names, the user's spec speaks of the one package that we ask conda for.
@@ -66,92 +71,101 @@ def _conda_offers(search: Search) -> Iterator[Offer]:
         release = framework.release(record.version)
         if release is None or not all(spec.match(record) for spec in specs) or re.search("[a-z]", record.version):
             continue
-        core = _core(search, record)
-        cuda_range = needs(core, *cuda.CUDA_PACKAGES)
+        core = _core(search, framework, record)
+        build = describe(framework, release, core)
         python = needs(core, "python") or ANY
         pythons = tuple(f"3.{minor}" for minor in range(30, 4, -1) if overlap(python, f"3.{minor}.*"))
-        if (cuda_range is None) != request.cpu or not pythons:
-            continue
-        if cuda_range is None:
-            build = Build(framework, release, record.version, "conda", None, ANY, ANY, release.known)
-        else:
-            cudnn_range = needs(core, *cuda.CUDNN_PACKAGES) or release.cudnn
-            build = framework.conda_build(release, record.version, record.build, cuda_range, cudnn_range)
-        found.append(Offer(build, pythons, record))
+        if pythons and (build.code is None) == request.cpu:
+            found.append(Offer(build, pythons, record))
 
     def preference(offer: Offer) -> tuple[object, ...]:
         assert offer.record
         built_with = offer.build.code.ptx_cuda if offer.build.code else "0"
-        installed = offer.record in search.installed.records.values()
-        return (
-            installed,
-            search.present_python in offer.pythons,
-            order(offer.pythons[0]),
-            order(built_with),
-            offer.record.build_number,
-        )
+        present = offer.record in search.installed.records.values(), search.present_python in offer.pythons
+        return *present, order(offer.pythons[0]), order(built_with), offer.record.build_number
 
     yield from sorted(found, key=preference, reverse=True)
 
 
-def _core(search: Search, record: PackageRecord) -> PackageRecord:
+def _core(search: Search, framework: Framework, record: PackageRecord) -> PackageRecord:
     """The package that holds a build's binaries: only its dependencies tell a GPU build from a CPU one."""
-    name = search.request.framework.data["conda_core"]
-    specs = (MatchSpec(entry) for entry in record.depends if entry.split()[0] == name)
+    specs = (MatchSpec(entry) for entry in record.depends if entry.split()[0] == framework.data["conda_core"])
     return next((core for spec in specs for core in search.channels.matching(spec)), record)
 
 
-def _wheel_offers(search: Search) -> Iterator[Offer]:
-    request = search.request
-    framework, wanted = request.framework, request.versions("framework")
+def _wheel_offers(search: Search, framework: Framework) -> Iterator[Offer]:
+    request, wanted = search.request, search.request.versions("framework")
     if not request.allows("pip"):
         return
-    releases = [release for release in framework.releases if overlap(wanted, f"{release.series}.*")]
-    newest = framework.releases[0].series
-    versions, failure = _listed(search, [*(release.series for release in releases), newest])
-    for version in versions:
-        if contains(wanted, version) and (release := framework.release(version)):
-            build = framework.wheel(release, version, search.platform)
-            yield Offer(build if release.known else _from_metadata(search, build), release.pythons)
-    for release in releases:
-        if not any(series(version) == release.series and contains(wanted, version) for version in versions):
-            build = framework.wheel(release, release.series, search.platform)
-            name = framework.distribution(release.series, cpu=request.cpu)
-            lacking = f"the wheel index has no {name} {release.series if wanted == ANY else wanted}"
-            yield Offer(build, release.pythons, absent=failure or Misfit(Cause.NOT_IN_CHANNELS, lacking))
+    words = {*request.extras, *(item.name for item in request.of("framework"))}
+    words &= {word for row in framework.data["wheel"] for word in row.get("selects", ())}
+
+    def chosen(builds: list[Build]) -> list[Build]:
+        return [build for build in builds if not build.code or words <= set(build.selects)]
+
+    def of_release(release: Release) -> list[Build]:
+        cpu = [framework.cpu_build(release, release.series, "pip")]
+        return cpu if request.cpu else chosen(framework.release_wheels(release, search.platform))
+
+    def of_version(release: Release, version: str) -> list[Build]:
+        cpu = [framework.cpu_build(release, version, "pip")]
+        # The default index's Linux wheel of some frameworks is the GPU one, and their own has a smaller one.
+        cpu.insert(0, replace(cpu[0], local="cpu"))
+        return cpu if request.cpu else chosen(framework.wheels(release, version, search.platform))
+
+    public = re.sub(r"\+[\w.]+", "", wanted)
+    releases = [release for release in framework.releases if overlap(public, f"{release.series}.*")]
+    general = [build for release in releases for build in of_release(release)]
+    names = {
+        build.distribution for build in (*general, *of_release(framework.releases[0])) if build.code or request.cpu
+    }
+    listed, failure = _listed(search, names)
+    offered = set()
+    for version in dict.fromkeys(version.partition("+")[0] for _, version in listed):
+        release = framework.release(version)
+        for build in of_version(release, version) if release and contains(public, version) else ():
+            asked = contains(wanted, build.full_version if "+" in wanted else version)
+            if asked and (build.distribution, build.full_version) in listed:
+                offered.add((build.release, build.distribution, build.local, build.selects))
+                absent = _constrained(search, build)
+                build = build if build.release.known or absent else _from_metadata(search, build)
+                yield Offer(build, build.release.pythons, absent=absent)
+    for build in general:
+        if (build.release, build.distribution, build.local, build.selects) not in offered:
+            yield Offer(build, build.release.pythons, absent=failure or _unlisted(search, build, wanted))
 
 
-def _listed(search: Search, releases: list[str]) -> tuple[list[str], Misfit | None]:
-    """The versions on the index, or why it cannot be read: conda's builds can serve without it."""
-    framework, cpu = search.request.framework, search.request.cpu
-    names = {framework.distribution(release, cpu=cpu) for release in releases}
+def _listed(search: Search, names: set[str]) -> tuple[dict[tuple[str, str], None], Misfit | None]:
+    """The names and versions on the index, or why it cannot be read: conda's builds can serve without it."""
+    search.wheels.prefetch(names)
     try:
-        listed = {name: search.wheels.versions(name) for name in sorted(names)}
+        pairs = [(name, version) for name in sorted(names) for version in search.wheels.versions(name)]
     except Refusal as refusal:
         advice = tuple(alternative.note for alternative in refusal.alternatives)
-        return [], Misfit(Cause.DOWNLOAD_FAILED, refusal.message.rstrip("."), advice=advice)
-    return [
-        str(version)
-        for name, versions in listed.items()
-        for version in versions
-        if not (version.is_prerelease or version.local) and framework.distribution(str(version), cpu=cpu) == name
-    ], None
+        return {}, Misfit(Cause.DOWNLOAD_FAILED, refusal.message.rstrip("."), advice=advice)
+    return dict.fromkeys((name, str(version)) for name, version in pairs if not version.is_prerelease), None
+
+
+def _unlisted(search: Search, build: Build, wanted: str) -> Misfit:
+    if build.local and build.distribution not in search.wheels.settings.project_indexes:
+        advice = (f"Add --vendor-index to take it from {build.framework.title}'s own index.",)
+        return Misfit(Cause.NOT_IN_CHANNELS, f"{build} fits, and the wheel index does not have it", advice=advice)
+    version = build.full_version if wanted == ANY or build.local else wanted
+    return Misfit(Cause.NOT_IN_CHANNELS, f"the wheel index has no {build.distribution} {version}")
+
+
+def _constrained(search: Search, build: Build) -> Misfit | None:
+    for limit in search.wheels.settings.constraints:
+        named = canonicalize_name(limit.name) == build.distribution and not limit.marker
+        if named and build.full_version not in limit.specifier:
+            return Misfit(Cause.CONFLICT, f"pip's configured constraint {limit} rules out {build}")
+    return None
 
 
 def _from_metadata(search: Search, build: Build) -> Build:
-    """A release newer than the catalogue names its CUDA and cuDNN in its extra."""
-    name = build.framework.distribution(build.version, cpu=search.request.cpu)
-    files = (search.wheels.best_file(name, build.version, search.target(f"{p}.0")) for p in build.release.pythons)
+    """A release newer than the catalogue names its CUDA and cuDNN among its requirements."""
+    targets = (search.target(f"{python}.99") for python in build.release.pythons)
+    files = (search.wheels.best_file(build.distribution, build.full_version, target) for target in targets)
     file = next(filter(None, files), None)
-    declared: dict[str, Requirement] = {
-        canonicalize_name(requirement.name): requirement
-        for requirement in (search.wheels.requirements(file) if file else ())
-    }
-    for family in cuda.families():
-        if family.wheel_anchor in declared and family.wheel_cudnn in declared:
-            return replace(
-                build,
-                cuda=both(family.cuda, from_pep440(declared[family.wheel_anchor].specifier)),
-                cudnn=from_pep440(declared[family.wheel_cudnn].specifier),
-            )
-    return build
+    declared = cuda.declared_runtime(search.wheels.requirements(file)) if file and build.code else None
+    return replace(build, cuda=declared[0], cudnn=declared[1]) if declared else build

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from ..catalogue import rules
+from ..catalogue.frameworks import frameworks
 from ..conda_api import settings
 from ..conda_api.index import ChannelIndex
 from ..errors import Cause, Refusal
@@ -14,6 +15,7 @@ from ..wheels import WheelIndex
 from . import explaining, refusing
 from .changing import Existing, carried_over
 from .choosing import Outcome, choose
+from .implying import completed
 from .request import Request
 from .search import Search
 
@@ -45,10 +47,13 @@ def plan(
     report("Reading the channels and the wheel index")
     with settings.targeting(search.platform, search.driver_cuda, search.glibc):
         # The index answers while conda's is being read.
-        framework = request.framework
-        wheels.prefetch({framework.distribution(release.series, cpu=request.cpu) for release in framework.releases})
+        likely = request.frameworks or [next(iter(frameworks().values()))]
+        wheels.prefetch(
+            {build.distribution for f in likely for build in f.release_wheels(f.releases[0], search.platform)}
+        )
         if existing.installed.records:
             search = replace(search, request=carried_over(search, existing))
+        search = replace(search, request=completed(search))
         refusing.check_request(search)
         outcome = choose(search)
         if outcome.recipe:
@@ -69,18 +74,21 @@ def plan(
 def _plan(search: Search, outcome: Outcome, warnings: Iterable[str] = ()) -> Plan:
     recipe, request = outcome.recipe, search.request
     assert recipe
-    build, runtime = recipe.build, recipe.runtime
-    stack = Stack(
-        name=build.framework.name,
-        version=build.version,
-        manager=build.manager,
-        cuda=runtime.cuda if runtime else None,
-        cudnn=runtime.cudnn if runtime else None,
-        kernels=rules.kernels(build, search.machines) if runtime else "none",
+    runtime = recipe.runtime
+    stacks = tuple(
+        Stack(
+            name=build.framework.name,
+            version=build.version,
+            manager=build.manager,
+            cuda=runtime.cuda if runtime else None,
+            cudnn=runtime.cudnn if runtime else None,
+            kernels=rules.kernels(build, search.machines) if runtime else "none",
+        )
+        for build in recipe.builds
     )
     channels = tuple(map(settings.channel_name, search.channels.channels))
     return Plan(
-        Lock(search.platform, channels, outcome.packages, (stack,), search.machines, request.specs, request.pip),
+        Lock(search.platform, channels, outcome.packages, stacks, search.machines, request.specs, request.pip),
         tuple(explaining.reasons(search, recipe, outcome)),
         tuple(dict.fromkeys([*warnings, *explaining.warnings(search, recipe, outcome)])),
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,7 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from ..catalogue import cuda
-from ..catalogue.frameworks import Framework, default_framework, frameworks
+from ..catalogue.frameworks import Companion, Framework, framework_of, frameworks
 from ..catalogue.ranges import ANY, both, from_pep440
 from ..errors import Cause, Refusal, without_credentials
 from ..model import Manager
@@ -34,16 +34,28 @@ class Item:
     role: Role
     spec: MatchSpec | None = None
     requirement: Requirement | None = None
+    #: The framework that it is, or that it is the companion of.
+    framework: Framework | None = None
 
 
 @dataclass(frozen=True)
 class Request:
-    framework: Framework
+    frameworks: tuple[Framework, ...]
     items: tuple[Item, ...]
     cpu: bool = False
 
     def of(self, *roles: Role) -> list[Item]:
         return [item for item in self.items if item.role in roles]
+
+    def about(self, framework: Framework, companion: Companion | None = None) -> Request:
+        """Without the items of other frameworks. With `companion`, without those of other companions too."""
+
+        def kept(item: Item) -> bool:
+            if item.role == "companion" and companion and item.name not in companion.names:
+                return False
+            return item.framework in (None, framework)
+
+        return Request((framework,), tuple(filter(kept, self.items)), self.cpu)
 
     def versions(self, role: Role) -> str:
         return both(*(item.versions for item in self.of(role)))
@@ -65,28 +77,47 @@ class Request:
     def pip(self) -> tuple[str, ...]:
         return tuple(item.text for item in self.items if item.requirement)
 
+    @property
+    def extras(self) -> set[str]:
+        return {canonicalize_name(extra) for each in self.requirements("framework") for extra in each.extras}
+
     def allows(self, manager: Manager) -> bool:
         """Whether the framework may come from this manager. A build string or a channel asks for conda's."""
+        specs = self.conda_specs("framework")
         if manager == "conda":
-            return not self.requirements("framework")
-        return not any(s.get("build", "*") != "*" or "channel" in s for s in self.conda_specs("framework"))
+            wheel_names = {name for f in self.frameworks for row in f.data["wheel"] for name in row.get("selects", ())}
+            return not self.requirements("framework") and not wheel_names & {spec.name for spec in specs}
+        return not any((spec.get_raw_value("build") or "*") != "*" or "channel" in spec for spec in specs)
 
     def allows_runtime(self, manager: Manager) -> bool:
         """Whether CUDA may come from this manager. Naming one manager's runtime package asks for that manager."""
         if manager == "pip":
-            return not self.conda_specs("cuda", "cudnn")
-        extras = {extra for requirement in self.requirements("framework") for extra in requirement.extras}
-        return not self.requirements("cuda", "cudnn") and self.framework.data.get("extra") not in extras
+            # The other names for CUDA only state its version.
+            return not {spec.name for spec in self.conda_specs("cuda", "cudnn")} - {"cuda-version", "pytorch-cuda"}
+        extras = {extra for framework in self.frameworks for extra in framework.data.get("runtime_extras", ())}
+        return not self.requirements("cuda", "cudnn") and not extras & self.extras
 
 
-def parse_request(specs: Sequence[str], pip: Sequence[str] = (), *, cpu: bool = False) -> Request:
+def parse_request(
+    specs: Sequence[str], pip: Sequence[str] = (), *, cpu: bool = False, implied: Iterable[Framework] = ()
+) -> Request:
+    """`implied` has the frameworks to plan although no spec names them."""
     if len(specs) + len(pip) > MAX_SPECS or any(len(text) > MAX_SPEC_LENGTH for text in (*specs, *pip)):
         raise Refusal(Cause.BAD_INPUT, f"The limit is {MAX_SPECS} specs of {MAX_SPEC_LENGTH} characters each.")
     parsed: list[tuple[str, MatchSpec | Requirement]] = [(text, _match_spec(text)) for text in specs]
     parsed += [(text, _requirement(text)) for text in pip]
-    names = {canonicalize_name(each.name) for _, each in parsed}
-    framework = next((f for f in frameworks().values() if names & set(f.all_names)), default_framework())
-    return Request(framework, tuple(_item(text, each, framework) for text, each in parsed), cpu)
+    names = [canonicalize_name(each.name) for _, each in parsed]
+    wanted = {*implied, *filter(None, map(framework_of, names))}
+    # A companion follows a framework that is there, and otherwise brings the first that has it.
+    for name in sorted(names, key=lambda name: len(_owners(name))):
+        if (owners := _owners(name)) and not wanted & set(owners):
+            wanted.add(owners[0])
+    chosen = tuple(framework for framework in frameworks().values() if framework in wanted)
+    return Request(chosen, tuple(_item(text, each, chosen) for text, each in parsed), cpu)
+
+
+def _owners(name: str) -> list[Framework]:
+    return [each for each in frameworks().values() if any(name in companion.names for companion in each.companions)]
 
 
 def _match_spec(text: str) -> MatchSpec:
@@ -116,19 +147,18 @@ def _requirement(text: str) -> Requirement:
     raise Refusal(Cause.BAD_INPUT, without_credentials(f"Cannot read the --pip requirement '{text}': {problem}"))
 
 
-def _item(text: str, parsed: MatchSpec | Requirement, framework: Framework) -> Item:
-    text = without_credentials(text)
-    name = canonicalize_name(parsed.name)
-    role = _role(name, framework, from_conda=not isinstance(parsed, Requirement))
+def _item(text: str, parsed: MatchSpec | Requirement, chosen: Sequence[Framework]) -> Item:
+    text, name = without_credentials(text), canonicalize_name(parsed.name)
+    from_conda = not isinstance(parsed, Requirement)
+    framework = framework_of(name) or next((owner for owner in _owners(name) if owner in chosen), None)
+    role = ("framework" if framework_of(name) else "companion") if framework else _role(name, from_conda=from_conda)
     if isinstance(parsed, Requirement):
-        return Item(text, name, from_pep440(parsed.specifier), role, requirement=parsed)
-    return Item(text, parsed.name, str(parsed.version or ANY), role, spec=parsed)
+        return Item(text, name, from_pep440(parsed.specifier), role, None, parsed, framework)
+    return Item(text, parsed.name, str(parsed.version or ANY), role, parsed, None, framework)
 
 
-def _role(name: str, framework: Framework, *, from_conda: bool) -> Role:
+def _role(name: str, *, from_conda: bool) -> Role:
     roles: dict[Role, Sequence[str | None]] = {
-        "framework": framework.all_names,
-        "companion": framework.data.get("companion_names", ()),
         "python": ["python"] if from_conda else [],
         "cuda": cuda.CUDA_PACKAGES if from_conda else [family.wheel_anchor for family in cuda.families()],
         "cudnn": cuda.CUDNN_PACKAGES if from_conda else [family.wheel_cudnn for family in cuda.families()],

@@ -88,7 +88,8 @@ class Rejected(Exception):
 
 @dataclass(frozen=True)
 class Rejection:
-    build: Build
+    #: One for each framework that was tried together.
+    builds: tuple[Build, ...]
     misfit: Misfit
     #: It fitted the machines and the request's own versions, and failed only on what the channels or the index hold.
     late: bool = False

@@ -39,13 +39,13 @@ class Solving:
     def solve(self, recipe: Recipe) -> tuple[Package, ...]:
         """Everything that the environment will hold. Raises Rejected."""
         # Patch releases mostly ask the same of the solvers.
-        build = recipe.build
-        key = (build.release, build.manager, recipe.python, *recipe.limits.items(), *map(str, recipe.specs))
+        builds = [(build.framework, build.release, build.manager, build.local) for build in recipe.builds]
+        key = (*builds, recipe.python, *recipe.limits.items(), *map(str, recipe.specs))
         if key in self._failed:
             raise Rejected(self._failed[key])
         if self._failed:
             self._rule_out(recipe)
-        self._search.report(f"Solving for {build} on Python {recipe.python}")
+        self._search.report(f"Solving for {recipe} on Python {recipe.python}")
         try:
             try:
                 return self._both_halves(recipe, recipe.shared)
@@ -55,12 +55,12 @@ class Solving:
                 return self._both_halves(recipe, ())
         except solver.Unsolvable as error:
             self._failed[key] = Misfit(
-                Cause.CONFLICT, f"conda finds no solution for {build} on Python {recipe.python}:\n{error}"
+                Cause.CONFLICT, f"conda finds no solution for {recipe} on Python {recipe.python}:\n{error}"
             )
             self._rule_out(recipe)  # Its explanation, where it has one, is free of our own pins.
         except Unresolvable as error:
             cause = Cause.NOT_IN_CHANNELS if error.missing else Cause.CONFLICT
-            self._failed[key] = Misfit(cause, f"with {build} on Python {recipe.python}, {str(error).rstrip('.')}")
+            self._failed[key] = Misfit(cause, f"with {recipe} on Python {recipe.python}, {str(error).rstrip('.')}")
         raise Rejected(self._failed[key])
 
     def _both_halves(self, recipe: Recipe, shared: Sequence[str]) -> tuple[Package, ...]:
@@ -97,7 +97,7 @@ class Solving:
         specs = request.conda_specs("python", "other")
         if not request.conda_specs("other"):
             return
-        pythons = "|".join(f"{python}.*" for python in recipe.build.release.pythons)
+        pythons = both(*("|".join(f"{python}.*" for python in build.release.pythons) for build in recipe.builds))
         limits = {name: versions for name, versions in recipe.limits.items() if not name.startswith("python")}
         for bounds in ({}, limits | {"python": both(pythons, request.versions("python"))}):
             key = tuple(bounds.items())
@@ -106,7 +106,7 @@ class Solving:
                     records = self._conda([MatchSpec("python"), *specs], bounds)
                     self._pythons[key] = next(series(r.version) for r in records if r.name == "python")
                 except solver.Unsolvable as error:
-                    beside = f" beside {recipe.build}" if bounds else ""
+                    beside = f" beside {recipe}" if bounds else ""
                     message = f"conda finds no solution for {request.wording('python', 'other')}{beside}:\n{error}"
                     self._pythons[key] = Misfit(Cause.CONFLICT, message)
             newest = self._pythons[key]
@@ -137,4 +137,6 @@ def _provided(recipe: Recipe, records: Iterable[PackageRecord]) -> dict[str, str
     # A wheel may ask for the framework under another of its names, which must not bring a second copy.
     wanted = {each.requirement.name for each in recipe.wanted}
     provided |= packages.BACKPORTS
-    return provided | {name: recipe.build.version for name in recipe.build.framework.all_names if name not in wanted}
+    return provided | {
+        n: build.version for build in recipe.builds for n in build.framework.all_names if n not in wanted
+    }

@@ -13,7 +13,7 @@ from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import Version
 
 from ..errors import Cause, Refusal, without_credentials
-from .addresses import is_local, local_path
+from .addresses import is_local, local_path, public
 from .background import Background
 from .cache import Cache
 from .files import DistFile, build_number, canonical, wheel_tag
@@ -21,7 +21,7 @@ from .listing import Project
 from .metadata import MetadataReader
 from .settings import IndexSettings
 from .sloppy import parse_requirement
-from .sources import ListingReader, sources_of
+from .sources import ListingReader, Source, sources_of
 from .store import FileStore
 from .target import Target
 from .transport import Transport
@@ -124,7 +124,9 @@ class WheelIndex:
             name = canonicalize_name(name, validate=True)
         except InvalidName:
             raise Refusal(Cause.BAD_INPUT, f"{without_credentials(name)!r} is not a package name.") from None
-        return Project(name, [self._listings.read(source, name) for source in self.sources])
+        own = self.settings.project_indexes.get(name)
+        sources = [*self.sources, *([Source(public(own).rstrip("/"), "vendor")] if own else [])]
+        return Project(name, [self._listings.read(source, name) for source in sources])
 
     def _parse_requirements(self, file: DistFile) -> tuple[Requirement, ...]:
         requirements = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -43,6 +44,8 @@ class IndexSettings:
     trusted_hosts: tuple[str, ...] = ()
     timeout: float = 15.0
     retries: int = 5
+    #: By project, a further index that is asked about that project alone.
+    project_indexes: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
 
 
 def pip_settings(index_url: str | None = None) -> IndexSettings:

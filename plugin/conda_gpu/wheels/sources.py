@@ -32,7 +32,7 @@ class Source:
     #: Without credentials.
     url: str
     #: The pip setting that names it.
-    setting: Literal["index-url", "extra-index-url", "find-links"]
+    setting: Literal["index-url", "extra-index-url", "find-links", "vendor"]
 
 
 def sources_of(settings: IndexSettings) -> tuple[Source, ...]:
@@ -125,6 +125,8 @@ class ListingReader:
     def _refusal(self, source: Source, name: str, failure: Failure) -> Refusal:
         if source.setting == "index-url":
             what, way_out = "the wheel index", "Name another index or a mirror with -i URL."
+        elif source.setting == "vendor":
+            what, way_out = "the vendor's index", "Name a mirror of it in the plugins.gpu_vendor_indexes setting."
         else:
             what = "the extra wheel index" if source.setting == "extra-index-url" else "the find-links location"
             way_out = f"Correct or remove pip's {source.setting} setting; `pip config debug` shows where it is set."

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from conda.models.match_spec import MatchSpec
 from packaging.specifiers import SpecifierSet
 
 from ...catalogue import cuda, packages, rules
-from ...catalogue.frameworks import frameworks
+from ...catalogue.frameworks import framework_of, frameworks
 from ...catalogue.ranges import ANY, NONE, both, contains, from_pep440, series, to_pep440
 from ...model import Lock, Package, Stack
 
@@ -29,7 +30,7 @@ class Hold:
 def conda_holds(lock: Lock) -> list[Hold]:
     """One for each name, since conda keeps only the last pin of a name."""
     merged: dict[str, Hold] = {}
-    for hold in (each for stack in lock.stacks for each in _of_stack(lock, stack)):
+    for hold in (*(each for stack in lock.stacks for each in _of_stack(lock, stack)), *_of_runtime(lock)):
         if earlier := merged.get(hold.name):
             versions = NONE if NONE in (earlier.versions, hold.versions) else both(earlier.versions, hold.versions)
             why = earlier.why if hold.versions == ANY or earlier.versions != ANY else hold.why
@@ -45,8 +46,10 @@ def pip_constraints(lock: Lock) -> list[str]:
     limits: dict[str, str] = {}
     for stack in lock.stacks:
         framework = frameworks()[stack.name]
-        own = {package.name for package in _own(lock, stack) if package.manager == "pip"} or {framework.data["module"]}
-        limits |= {name: f"=={stack.version}" if name in own else "<0" for name in framework.all_names}
+        own = {package.name: package.version for package in _own(lock, stack) if package.manager == "pip"}
+        if stack.manager == "conda":  # conda's packages show to pip under the usual wheel's name.
+            own = dict.fromkeys([framework.data["module"], *(each.name for each in _own(lock, stack))], stack.version)
+        limits |= {name: f"=={own[name]}" if name in own else "<0" for name in framework.all_names}
         for name, versions, _ in _python_limits(lock, stack):
             limits[name] = ",".join(filter(None, [limits.get(name), to_pep440(versions)]))
     limits |= {package.name: f"=={package.version}" for package in lock.managed_by("pip") if _is_runtime(package)}
@@ -71,26 +74,48 @@ def _of_stack(lock: Lock, stack: Stack) -> Iterator[Hold]:
         # conda's solver already keeps what its own build depends on, and lets it move within that build's limits.
         for conda_name in packages.conda_names(name):
             yield Hold(conda_name, versions, why, required=stack.manager == "pip")
-    if stack.cuda and stack.cudnn:
-        yield from _of_runtime(lock, title, stack.cuda, stack.cudnn)
 
 
-def _of_runtime(lock: Lock, title: str, toolkit: str, cudnn: str) -> Iterator[Hold]:
+def _of_runtime(lock: Lock) -> Iterator[Hold]:
+    toolkit, cudnn = cuda.runtime_of(lock)
+    if not toolkit:
+        return
     family = cuda.family(toolkit)
-    from_conda = any(package.name == "cudnn" for package in lock.managed_by("conda"))
+    title = " and ".join(f"{frameworks()[s.name].title} {s.version}" for s in lock.stacks) or "the packages"
+    installed = {package.name for package in lock.managed_by("conda")}
+    from_conda = not any(map(_is_runtime, lock.managed_by("pip")))
     why = f"CUDA {toolkit} was chosen to fit {title}, the driver and {_cards(lock)}"
     for name in cuda.CUDA_PACKAGES:
         yield Hold(name, f"{toolkit}.*", why, required=from_conda and name == family.anchor)
+    cards = [gpu.capability for machine in lock.machines for gpu in machine.gpus]
     for name in cuda.CUDNN_PACKAGES:
-        if from_conda:
+        if not cudnn:
+            yield Hold(name, "|".join(cuda.cudnn_ranges(toolkit, cards)) or NONE, f"others do not serve {_cards(lock)}")
+        elif installed & set(cuda.CUDNN_PACKAGES):
             why = f"cuDNN {series(cudnn)} was chosen to fit {title} and {_cards(lock)}"
             yield Hold(name, f">={cudnn},{series(cudnn)}.*", why, required=True)
         else:
-            yield Hold(name, NONE, f"{title} has its cuDNN from a wheel, and two do not mix")
-    for name in (*family.packages, *filter(None, [family.ptxas])) if from_conda else ():
-        yield Hold(name, ANY, f"{title} needs it to use the GPU", required=True)
+            yield Hold(name, NONE, f"{title} has a cuDNN from elsewhere, and two do not mix")
+    for name in filter(None, (*family.packages, family.ptxas, family.headers, family.nccl)):
+        yield Hold(name, ANY, f"{title} needs it to use the GPU", required=from_conda and bool(lock.stacks))
     for name, why in cuda.cudnn_needs(cudnn, lock.platform).items():
         yield Hold(name, ANY, why, required=True)
+    # Left free, these would be updated to their newer CPU builds.
+    for package in gpu_packages(lock):
+        why = f"this build of it was chosen for {_cards(lock)}"
+        yield Hold(package.name, f"=={package.version}", why, package.build)
+
+
+def gpu_packages(lock: Lock) -> list[Package]:
+    """The user's own conda packages that use CUDA."""
+    asked = {MatchSpec(spec).name.lower() for spec in lock.specs} - {*cuda.CUDA_PACKAGES, *cuda.CUDNN_PACKAGES}
+    return [
+        package
+        for package in lock.managed_by("conda")
+        if package.name in asked
+        and not framework_of(package.name)
+        and {"__cuda", *cuda.CUDA_PACKAGES} & set(package.dependencies)
+    ]
 
 
 def _python_limits(lock: Lock, stack: Stack) -> Iterator[tuple[str, str, str]]:
@@ -99,13 +124,12 @@ def _python_limits(lock: Lock, stack: Stack) -> Iterator[tuple[str, str, str]]:
     title = f"{framework.title} {stack.version}"
     held = {packages.wheel_name(package.name): package for package in lock.packages}
     if release := framework.release(stack.version):
-        build = replace(framework.wheel(release, stack.version, lock.platform), manager=stack.manager)
-        limits = [(cap.requirement.name, from_pep440(cap.requirement.specifier), cap.why) for cap in build.caps]
-        if release.companion:
-            limits.append((framework.data["companion"], release.companion, "other versions do not work with it"))
+        caps = framework.caps(stack.version, stack.manager)
+        limits = [(cap.requirement.name, from_pep440(cap.requirement.specifier), cap.why) for cap in caps]
+        limits += [(name, v, "other versions do not work with it") for name, v in release.companions.items() if v]
         for name, versions, why in limits:
             # The catalogue may have changed since the lock was made, and a pin must not contradict what is there.
-            if name not in held or contains(versions, held[name].version):
+            if name not in held or contains(versions, held[name].version.partition("+")[0]):
                 yield name, versions, f"{title} needs {name} {versions}: {why}"
 
     own = _own(lock, stack)
@@ -121,7 +145,7 @@ def _python_limits(lock: Lock, stack: Stack) -> Iterator[tuple[str, str, str]]:
     # Of the wheels further down, only the limits on conda's packages matter: pip minds its own.
     wheels = {package.name: package for package in lock.managed_by("pip")}
     reached = [package for package in own if package.manager == "pip"]
-    reached += [wheels[name] for name in [framework.data["companion"]] if name in wheels]
+    reached += [wheels[name] for name in (each.name for each in framework.companions) if name in wheels]
     for package in reached:
         for name, limit in package.dependencies.items():
             if name in wheels and wheels[name] not in reached:
@@ -137,7 +161,7 @@ def _own(lock: Lock, stack: Stack) -> list[Package]:
 
 
 def _is_runtime(package: Package) -> bool:
-    return any(package.name in (f.wheel_anchor, f.wheel_cudnn, f.wheel_ptxas, *f.wheels) for f in cuda.families())
+    return any(package.name in (f.wheel_anchor, f.wheel_cudnn, f.wheel_nccl, *f.wheels) for f in cuda.families())
 
 
 def _cards(lock: Lock) -> str:

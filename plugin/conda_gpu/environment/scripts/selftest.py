@@ -1,6 +1,7 @@
 """Checks the environment of the Python that runs it. Needs nothing of conda-gpu's, and runs on Python 3.5 and up.
 
-    python selftest.py [SETTINGS.json REPORT]
+    python selftest.py MODULE                  tensorflow, torch, jax or cupy
+    python selftest.py SETTINGS.json REPORT
 
 The report, on standard output by default, has a line of JSON when each step starts and one when it ends, so that
 it still names the step after a library has aborted the process.
@@ -23,13 +24,13 @@ if False:  # For the type checker only: typing is incomplete in Python 3.5.
     from typing import Any, TextIO
 
 DEFAULTS = {
-    "module": "tensorflow",
     "libraries": [],
     "ptxas_for": [],
     "use_gpu": True,
     "cards": 1,
     "links_driver": False,
-}
+    "titles": {"gpu": "working", "cpu": "working with no GPU"},
+}  # type: dict[str, Any]
 EMPTY_KERNEL = ".version 6.0\n.target sm_30\n.address_size 64\n.visible .entry nothing() { ret; }\n"
 
 
@@ -120,17 +121,21 @@ def check_compiler(capabilities: "list[str]") -> None:
 
 def steps(settings: "dict[str, Any]") -> "Iterator[tuple[str, str, Callable[[], object], bool]]":
     """Each step's kind, its title, its work, and whether the later ones depend on it."""
-    yield "import", "importing " + settings["module"], lambda: import_framework(settings), True
+    if settings["module"]:
+        yield "import", "importing " + settings["module"], lambda: import_framework(settings), True
     for library in settings["libraries"]:
         yield "library", "loading " + library["name"], lambda: load_library(library, settings["use_gpu"]), False  # noqa: B023
     if settings["ptxas_for"]:
         yield "library", "finding libdevice and ptxas", lambda: check_compiler(settings["ptxas_for"]), False
 
+    if not settings["module"]:
+        return
+
     def training() -> "Any":
         return importlib.import_module("train_" + settings["module"])
 
     if not settings["use_gpu"]:
-        yield "cpu", "training and reloading a model on the CPU", lambda: training().train(None), True
+        yield "cpu", settings["titles"]["cpu"], lambda: training().train(None), True
         return
     cards = []  # type: list[str]
 
@@ -142,7 +147,7 @@ def steps(settings: "dict[str, Any]") -> "Iterator[tuple[str, str, Callable[[], 
     yield "gpu", "listing the cards", list_cards, True
     for index, name in enumerate(cards):
         title = name if cards.count(name) == 1 else "{} (card {})".format(name, index)
-        yield "gpu", "training and reloading a model on " + title, lambda: training().train(index), False  # noqa: B023
+        yield "gpu", settings["titles"]["gpu"] + " on " + title, lambda: training().train(index), False  # noqa: B023
 
 
 def run(settings: "dict[str, Any]", report: "TextIO") -> bool:
@@ -175,8 +180,8 @@ def run(settings: "dict[str, Any]", report: "TextIO") -> bool:
 
 def main(arguments: "list[str]") -> int:
     sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))
-    if not arguments:
-        return int(not run(DEFAULTS, sys.stdout))
+    if len(arguments) < 2:
+        return int(not run(dict(DEFAULTS, module=(arguments or ["tensorflow"])[0]), sys.stdout))
     with open(arguments[0]) as settings, open(arguments[1], "w") as report:
         return int(not run(dict(DEFAULTS, **json.load(settings)), report))
 

@@ -12,7 +12,13 @@ CACHE_BYTES = 4 * 1024**3
 
 
 def start(
-    site_packages: str, modules: "list[str]", libraries: "list[str]", folders: "list[str]", toolkit: "str | None"
+    site_packages: str,
+    modules: "list[str]",
+    libraries: "list[str]",
+    folders: "list[str]",
+    toolkit: "str | None",
+    backend: "str | None",
+    cuda_path: "str | None",
 ) -> None:
     if os.environ.get("CONDA_GPU_NO_STARTUP"):
         return
@@ -22,16 +28,23 @@ def start(
     def absolute(path: str) -> str:
         return os.path.normpath(os.path.join(prefix, path))
 
-    outrank_user_site(here, modules)
+    outrank_user_site(modules)
+    if backend:
+        os.environ.setdefault("KERAS_BACKEND", backend)
     if sys.platform == "win32":
         # TensorFlow opens its DLLs by bare name, which searches PATH and not the folders of add_dll_directory.
         lead_path([absolute(folder) for folder in folders])
     if libraries:
-        watcher = Watcher(modules, [absolute(path) for path in libraries], toolkit and absolute(toolkit))
+        watcher = Watcher(
+            modules,
+            [absolute(path) for path in libraries],
+            toolkit and absolute(toolkit),
+            cuda_path and absolute(cuda_path),
+        )
         sys.meta_path.insert(0, watcher)
 
 
-def outrank_user_site(here: str, modules: "list[str]") -> None:
+def outrank_user_site(modules: "list[str]") -> None:
     """Python puts `pip install --user` before the environment. Put it after."""
     user = getattr(sys.modules.get("site"), "USER_SITE", None)
     if user not in sys.path:
@@ -64,8 +77,10 @@ def ascii_name(path: str) -> str:
 class Watcher:
     """An import finder that finds nothing, and prepares the process just before the framework's binaries load."""
 
-    def __init__(self, modules: "list[str]", libraries: "list[str]", toolkit: "str | None") -> None:
-        self.modules, self.libraries, self.toolkit = tuple(modules), libraries, toolkit
+    def __init__(
+        self, modules: "list[str]", libraries: "list[str]", toolkit: "str | None", cuda_path: "str | None"
+    ) -> None:
+        self.modules, self.libraries, self.toolkit, self.cuda_path = tuple(modules), libraries, toolkit, cuda_path
         self.loaded = []  # type: list[object]
         self.done = False
 
@@ -74,6 +89,8 @@ class Watcher:
         if not self.done and "." in name and name.startswith(self.modules):
             self.done = True
             os.environ.setdefault("CUDA_CACHE_MAXSIZE", str(CACHE_BYTES))
+            if self.cuda_path:  # Where CuPy takes its headers from. The system's would be of another CUDA.
+                os.environ["CUDA_PATH"] = self.cuda_path
             self.point_xla()
             self.load()
 
@@ -96,6 +113,8 @@ class Watcher:
 
         paths = list(self.libraries)
         if sys.platform == "win32":
+            if sys.version_info >= (3, 8):  # Extension modules no longer search PATH.
+                self.loaded.extend(map(os.add_dll_directory, set(map(os.path.dirname, paths))))
             # Loading commits memory there, so it is done only for DLLs that have a copy ahead of PATH.
             windows = os.environ.get("SYSTEMROOT", "")
             ahead = [os.path.join(windows, "System32"), windows, os.curdir]

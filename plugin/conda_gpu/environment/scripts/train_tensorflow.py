@@ -1,12 +1,11 @@
 """The self-test's work for TensorFlow, 1.4 and up. Runs on Python 3.5 and up."""
 
 import importlib.util
-import os
 import re
-import tempfile
 
 import numpy as np
 import tensorflow as tf
+import train_keras
 
 if False:  # For the type checker only.
     from typing import Any
@@ -33,25 +32,14 @@ def train(card: "int | None") -> None:
         compare_with_cpu(device)
     keras = importlib.import_module("keras") if importlib.util.find_spec("keras") else tf.keras
     keras.backend.clear_session()
-    random = np.random.RandomState(0)
-    images, labels = random.rand(8, 8, 8, 1).astype("float32"), np.eye(2, dtype="float32")[random.randint(2, size=8)]
-    with tf.device(device), tempfile.TemporaryDirectory() as folder:
-        layers = keras.layers
-        # From 2.0 the plain layer picks cuDNN's kernel by itself.
-        lstm = getattr(layers, "CuDNNLSTM", layers.LSTM) if GRAPH_MODE and card is not None else layers.LSTM
-        start = layers.Input(shape=(8, 8, 1))
-        end = layers.Dense(2, activation="softmax")(lstm(4)(layers.Reshape((6, 24))(layers.Conv2D(4, 3)(start))))
-        model = keras.models.Model(start, end)
-        model.compile(optimizer="adam", loss="categorical_crossentropy")
-        before = model.get_weights()
-        loss = model.train_on_batch(images, labels)
-        if not np.isfinite(loss).all() or np.array_equal(before[0], model.get_weights()[0]):
-            raise ArithmeticError("a training step left the loss at {} or the weights unchanged".format(loss))
-        path = os.path.join(folder, "model.keras" if keras.__version__.startswith("3.") else "model.h5")
-        model.save(path)
-        reloaded = keras.models.load_model(path)
-        if not np.allclose(model.predict_on_batch(images), reloaded.predict_on_batch(images), atol=1e-3):
-            raise ArithmeticError("the reloaded model predicts differently")
+    # From 2.0 the plain layer picks cuDNN's kernel by itself.
+    lstm = getattr(keras.layers, "CuDNNLSTM", None) if GRAPH_MODE and card is not None else None
+    with tf.device(device):
+        train_keras.train(keras, lstm)
+        if tuple(map(int, tf.__version__.split(".")[:2])) >= (2, 11):  # From here the environment has XLA's tools.
+            compiled = tf.function(lambda x: tf.reduce_sum(tf.exp(x)), jit_compile=True)
+            if not np.isclose(compiled(tf.zeros(4)).numpy(), 4):
+                raise ArithmeticError("a compiled function gives a wrong result")
 
 
 def compare_with_cpu(device: str) -> None:
