@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from support import standin
 from support import world as miniature
-from support.conda import Conda
+from support.real_conda import Conda
 from support.wheel_index import serve
 
 

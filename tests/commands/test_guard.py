@@ -103,11 +103,14 @@ def test_micromamba_is_bound_by_the_pins(conda, prefix):
             "-c",
             conda.channel,
         ]
-        return conda.run(["micromamba", *arguments, *map(str, options)], CONDA_OVERRIDE_CUDA="13.0").status
+        return conda.run(["micromamba", *arguments, *map(str, options)], CONDA_OVERRIDE_CUDA="13.0")
 
     before = stack(conda)
-    assert [micromamba("install", spec) for spec in ("cudnn=9.12", "tensorflow-hub", "pandas")] == [1, 1, 0]
-    assert micromamba("update", "--all") == 0
+    assert micromamba("install", "pandas").status == 0
+    assert micromamba("update", "--all").status == 0
+    for spec in ("cudnn=9.12", "tensorflow-hub"):
+        done = micromamba("install", spec)
+        assert (done.status, "pin" in done.out + done.err) == (1, True), done
     assert stack(conda) == before
 
 
@@ -132,7 +135,8 @@ def test_the_guard_can_be_overruled_once_or_lifted(conda, prefix):
     assert conda("install", "-qy", "-n", "dl", "cudnn=9.12", "--no-pin", "--dry-run").status == 0
     assert conda("gpu-install", "-n", "dl", "--lift-guard").status == 0
     assert not (prefix / "pip.conf").exists()
-    assert conda("install", "-qy", "-n", "dl", "cudnn=9.12").status == 0
+    assert conda("install", "-qy", "-n", "dl", "cudnn=9.12", "pandas=3").status == 0
+    assert conda("remove", "-qy", "-n", "dl", "pandas").status == 0
     assert conda("gpu-install", "-y", "-n", "dl", "--gpu", "GTX 1080 Ti", "--no-check").status == 0
     assert conda.versions()["cudnn"] == "9.10.2.21"
     assert_refused(conda("install", "-qy", "-n", "dl", "cudnn=9.12"))

@@ -104,7 +104,7 @@ def test_offline_plans_and_installs_from_the_caches(conda, world):
         first = conda.create(*sources)
         before = len(channel.requests) + len(wheels.requests)
         second = conda.create(*sources, "--offline", name="again")
-        missing = conda.create(*sources, "tqdm", "--offline", name="third")
+        missing = conda.create("tqdm", *sources, "--offline", name="third")
         assert len(channel.requests) + len(wheels.requests) == before
     assert second.json["packages"] == first.json["packages"], second
     assert (missing.json["cause"], "tqdm" in missing.json["message"]) == ("download-failed", True)

@@ -8,7 +8,7 @@ import pytest
 from conda_gpu import lockfile
 from conda_gpu.environment import checking
 from conda_gpu.environment.layout import SCRIPTS, Layout
-from support.conda import Conda
+from support.real_conda import Conda
 from support.world import INSTALLABLE, shared_object
 
 pytestmark = pytest.mark.skipif(not INSTALLABLE, reason="the miniature packages run only on Linux")

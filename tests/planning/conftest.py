@@ -9,7 +9,7 @@ from conda_gpu.machine import choose_machines
 from conda_gpu.planning.planner import plan
 from conda_gpu.planning.request import parse_request
 from conda_gpu.wheels import WheelIndex, pip_settings
-from support.conda import Conda
+from support.real_conda import Conda
 
 
 class Planner:

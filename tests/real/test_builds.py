@@ -1,4 +1,4 @@
-"""Real TensorFlow environments, built by the product over the stand-in driver. `python dev.py builds [-k 2.10]`."""
+"""Real environments, built by the product over the stand-in driver. `python dev.py builds [-k 2.10]`."""
 
 import json
 import os
@@ -9,8 +9,12 @@ import sys
 import pytest
 
 from conda_gpu import lockfile
+from conda_gpu.catalogue.cuda import libraries
+from conda_gpu.catalogue.frameworks import frameworks
 from conda_gpu.environment.checking import check
 from conda_gpu.environment.layout import Layout
+from conda_gpu.model import Capability
+from conda_gpu.scanner import exempt, scan_files, support
 from support import standin
 
 pytestmark = [pytest.mark.real, pytest.mark.skipif(sys.platform != "linux", reason="uses the Linux stand-in driver")]
@@ -41,16 +45,16 @@ def assert_works(prefix, variables, tmp_path):
     layout = Layout(prefix, lockfile.loads((prefix / lockfile.LOCK_PATH).read_text(), "the lock"))
     # A system CUDA on the library path, as `module load cuda` leaves it, must lose.
     rival = tmp_path / "system-cuda"
-    rival.mkdir()
+    rival.mkdir(exist_ok=True)
     cudart = layout.library("cudart")
     shutil.copy(cudart, rival / cudart.name)
     variables = variables | {"LD_LIBRARY_PATH": f"{rival}:{variables['LD_LIBRARY_PATH']}"}
     done = subprocess.run([layout.python, "-c", LIST_CARDS], env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    count, libraries = done.stdout.splitlines()[-2:]
+    count, loaded = done.stdout.splitlines()[-2:]
     assert count == "1", done.stderr
-    assert "libcudnn" in libraries
-    assert all(path.startswith(str(prefix)) for path in libraries.split()), libraries
+    assert "libcudnn" in loaded
+    assert all(path.startswith(str(prefix)) for path in loaded.split()), loaded
 
     # A lock that was read from a file describes another machine, so this is the self-test on the CPU.
     verdict = check(layout)
@@ -92,3 +96,36 @@ def test_a_listed_card_that_runs_no_kernels_fails_the_self_test(spec, prefix, dr
     assert "listing the cards" in plan["check"]["proven"]
     assert [finding["cause"] for finding in plan["check"]["findings"]] == ["gpu-failed"]
     assert_works(prefix, variables, tmp_path)
+
+    # A week later.
+    for command in (["install", "pandas"], ["update", "--all"]):
+        options = ["-qy", "-p", prefix, "--override-channels", "-c", "conda-forge"]
+        subprocess.run([sys.executable, "-m", "conda", *command, *options], env=variables, check=True)
+    assert list(prefix.glob("conda-meta/pandas-*.json"))
+    assert_works(prefix, variables, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "manager", "step"),
+    [
+        pytest.param(["pytorch"], "conda", "training and reloading a model on the CPU", id="pytorch-conda"),
+        pytest.param(["torchvision", "keras", "--pip", "torch"], "pip", "loading cudnn_cnn", id="pytorch-wheel"),
+        pytest.param(["jax", "keras"], "pip", "training a compiled model on the CPU", id="jax"),
+        pytest.param(["cupy"], "pip", "compiling a kernel", id="cupy"),
+    ],
+)
+def test_builds_another_framework_with_code_for_the_card(arguments, manager, step, prefix):
+    status, plan = create(prefix, os.environ, *arguments, "--gpu", "GTX 1080 Ti", "--driver", "580.95.05")
+    assert (status, plan["check"]["status"], plan["check"]["findings"]) == (0, "no-gpu-here", []), plan
+    assert step in plan["check"]["proven"]
+    (stack,) = plan["frameworks"]
+    assert (stack["manager"], stack["kernels"]) == (manager, "native")
+
+    layout = Layout(prefix, lockfile.loads((prefix / lockfile.LOCK_PATH).read_text(), "the lock"))
+    own = scan_files(layout.binaries(frameworks()[stack["name"]].data["binaries"]))
+    runtime = scan_files(filter(None, (layout.library(each.name) for each in libraries(stack["cuda"], stack["cudnn"]))))
+    for found in (own, runtime):
+        verdicts = {
+            each.filename: support(each, Capability(6, 1)) for each in found if each.fatbins and not exempt(each)
+        }
+        assert set(verdicts.values()) == {"native"}, verdicts

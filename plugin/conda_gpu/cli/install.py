@@ -87,7 +87,7 @@ def _lift(prefix: Path, args: Namespace) -> int:
     if args.gpu_specs or args.pip:
         raise Refusal(Cause.BAD_INPUT, "--lift-guard takes no packages: install them with conda or pip afterwards.")
     if not context.dry_run:
-        record.lift(prefix)
+        building.lift_guard(prefix)
     output.say(
         "Dry run: the guard stays."
         if context.dry_run

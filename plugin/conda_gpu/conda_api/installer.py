@@ -48,7 +48,7 @@ def fetch(packages: Sequence[Package]) -> list[Package]:
         if attempt == _ATTEMPTS:
             break
         try:
-            with _quiet_under_json():
+            with _quiet():
                 specs = [MatchSpec(with_credentials(package.url), **_hashes(package)) for package in missing]
                 ProgressiveFetchExtract(specs).execute()
         except (CondaError, OSError) as error:
@@ -58,7 +58,9 @@ def fetch(packages: Sequence[Package]) -> list[Package]:
     raise Refusal(Cause.DOWNLOAD_FAILED, f"Could not download and unpack {files}.\n{failure}", [again])
 
 
-def link(prefix: Path, packages: Sequence[Package], history: Iterable[str], unlink: Iterable[str] = ()) -> None:
+def link(
+    prefix: Path, packages: Sequence[Package], history: Iterable[MatchSpec | str], unlink: Iterable[str] = ()
+) -> None:
     """Link fetched packages, after unlinking the named ones. Later solves treat `history` as requested."""
     # A package's own metadata may be out of date: the lock has its dependencies as the channel corrected them.
     records = [
@@ -80,7 +82,10 @@ def link(prefix: Path, packages: Sequence[Package], history: Iterable[str], unli
     # conda copies the command line into the environment's history.
     arguments, sys.argv = sys.argv, [without_credentials(argument) for argument in sys.argv]
     try:
-        with _quiet_under_json(), context._override("register_envs", context.register_envs and _can_register(prefix)):
+        with (
+            _quiet(silent=not (records or leaving)),
+            context._override("register_envs", context.register_envs and _can_register(prefix)),
+        ):
             UnlinkLinkTransaction(setup).execute()
     except (CondaError, OSError) as error:
         said = _explain(error)
@@ -119,9 +124,9 @@ def _with_hashes(package: Package) -> Package:
     return replace(package, md5=digest("md5"), sha256=digest("sha256"))
 
 
-def _quiet_under_json() -> redirect_stdout[io.StringIO] | nullcontext[None]:
+def _quiet(*, silent: bool = False) -> redirect_stdout[io.StringIO] | nullcontext[None]:
     """conda reports progress as further JSON documents, and we promise one."""
-    return redirect_stdout(io.StringIO()) if context.json else nullcontext()
+    return redirect_stdout(io.StringIO()) if context.json or silent else nullcontext()
 
 
 def _explain(error: BaseException) -> str:

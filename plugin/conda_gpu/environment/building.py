@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
 
 from conda.models.match_spec import MatchSpec
 
 from .. import lockfile
+from ..catalogue.frameworks import framework_of
 from ..conda_api import installer, progress
+from ..conda_api.installed import read_installed
+from ..conda_api.solver import merge
 from ..model import Lock
 from .checking import Verdict, check
 from .fetching import Fetched
@@ -29,8 +33,7 @@ def build(site: Site, fetched: Fetched, *, self_test: bool, tolerant: bool = Fal
     layout = Layout(site.prefix, lock)
     with site.rebuilding(from_copy=changes.in_place):
         uninstall_wheels(layout, changes.uninstall)
-        if changes.added("conda") or changes.unlink:
-            installer.link(site.prefix, changes.added("conda"), _history(lock), changes.unlink)
+        installer.link(site.prefix, changes.added("conda"), _history(lock), changes.unlink)
         if wheels := changes.added("pip"):
             with progress.working(f"Installing {len(wheels)} wheels"):
                 install_wheels(layout, wheels, fetched.wheels)
@@ -53,16 +56,24 @@ def build(site: Site, fetched: Fetched, *, self_test: bool, tolerant: bool = Fal
 
 def supporting(lock: Lock) -> frozenset[str]:
     """The conda packages that a lock holds for the stack's sake."""
-    own = {MatchSpec(spec).name for spec in lock.specs}
-    needed = {name for package in lock.managed_by("conda") for name in package.dependencies}
-    leaves = {package.name for package in lock.managed_by("conda")} - needed
-    return frozenset(({hold.name for hold in conda_holds(lock) if hold.required} | leaves | {"pip"}) - own)
-
-
-def _history(lock: Lock) -> list[str]:
-    """What conda should take as requested, so that removing another package does not prune it."""
+    own = {MatchSpec(spec).name.lower() for spec in lock.specs}
     names = {package.name for package in lock.managed_by("conda")}
-    specs = {name: name for name in sorted(supporting(lock))} | {
-        MatchSpec(spec).name.lower(): spec for spec in lock.specs
-    }
-    return [spec for name, spec in specs.items() if name in names]
+    leaves = names - {name for package in lock.managed_by("conda") for name in package.dependencies}
+    return frozenset(({hold.name for hold in conda_holds(lock)} & names | leaves | {"pip"}) - own)
+
+
+def lift_guard(prefix: Path) -> None:
+    held = record.pinned_names(prefix) & set(read_installed(prefix).history)
+    record.lift(prefix)
+    installer.link(prefix, (), sorted(held))
+
+
+def _history(lock: Lock) -> list[MatchSpec]:
+    """What conda should take as requested, so that removing another package does not prune it.
+
+    The held ranges are in it because the classic solver's `update --all` reads them there, and not in the pins.
+    """
+    names = {package.name for package in lock.managed_by("conda")}
+    specs = [*map(MatchSpec, sorted(supporting(lock))), *map(record.spec_of, conda_holds(lock))]
+    specs += [spec for spec in map(MatchSpec, lock.specs) if not framework_of(spec.name)]
+    return merge(spec for spec in specs if spec.name in names)

@@ -27,9 +27,9 @@ CONSTRAINTS_PATH = LOCK_PATH.with_name("constraints.txt")
 #: Bytes.
 RECORD_LIMIT = 1 << 20
 
-_BEGIN = "# >>> conda-gpu: these keep the GPU stack whole. `conda gpu-install --lift-guard` removes them. >>>"
-_END = "# <<< conda-gpu <<<"
-_BLOCK = re.compile(r"^# >>> conda-gpu.*?^# <<< conda-gpu[^\n]*\n?", re.DOTALL | re.MULTILINE)
+# mamba takes no comments in that file, so the block's ends are bans on packages that do not exist.
+_BEGIN, _END = "conda-gpu-pins-begin <0a0", "conda-gpu-pins-end <0a0"
+_BLOCK = re.compile(rf"^{_BEGIN}$.*?^{_END}$\n?", re.DOTALL | re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -91,6 +91,12 @@ def bind(prefix: Path, record: Record) -> None:
 
 def spec_of(hold: Hold) -> MatchSpec:
     return MatchSpec(name=hold.name, version=hold.versions, **({"build": hold.build} if hold.build else {}))
+
+
+def pinned_names(prefix: Path) -> set[str]:
+    return {
+        line.split()[0] for block in _BLOCK.findall(_text(prefix / "conda-meta/pinned")) for line in block.splitlines()
+    }
 
 
 def user_pins(prefix: Path) -> list[MatchSpec]:
