@@ -67,6 +67,7 @@ def main(arguments: list[str]) -> int:
     except subprocess.CalledProcessError as error:
         print(f"Could not set up {prefix}: {Path(error.cmd[0]).name} failed, as shown above.", file=sys.stderr)
         return 1
+    variables.setdefault("CONDA_CHANNELS", "conda-forge")  # A new conda has none.
     folder = None if command == "run" else ROOT
     return max(abs(subprocess.call([python, *line, *rest], cwd=folder, env=variables)) for line in COMMANDS[command])
 
@@ -76,7 +77,7 @@ def prepare(prefix: Path, specs: list[str], python: str, variables: dict[str, st
         # Standard output stays clear for `run ... --json`.
         subprocess.run(list(map(str, command)), check=True, stdout=sys.stderr, env={**variables, **extra})
 
-    if not (prefix / ".condarc").exists():
+    if not (prefix / "conda.stamp").exists():
         print(f"Setting up conda in {prefix}", file=sys.stderr)
         shutil.rmtree(prefix, ignore_errors=True)
         create = ["create", "-qy", "-p", prefix, "--override-channels", "-c", "conda-forge", *specs, "pip"]
@@ -86,7 +87,7 @@ def prepare(prefix: Path, specs: list[str], python: str, variables: dict[str, st
             run(sys.executable, "-m", "pip", "install", "-q", "--upgrade", "--target", HOME / "rattler", "py-rattler")
             run(sys.executable, "-c", WITH_RATTLER, prefix, *specs, "pip", PYTHONPATH=str(HOME / "rattler"))
         (prefix / "conda-meta" / "history").touch()
-        (prefix / ".condarc").write_text("channels: [conda-forge]\n")
+        (prefix / "conda.stamp").touch()
 
     stamp = prefix / ("tools.stamp" if for_tests else "plugin.stamp")
     wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + repr((ROOT, TOOLS)).encode()).hexdigest()

@@ -46,8 +46,8 @@ def test_machine_code_serves_its_own_major_and_ptx_whatever_is_newer(card, suppo
 def test_every_tensorflow_release_has_a_wheel_and_a_runtime():
     framework = frameworks()["tensorflow"]
     for release in framework.releases:
-        assert framework.wheel(release, release.series, "linux-64").code
-        assert bool(framework.wheel(release, release.series, "win-64").code) == ranges.contains("<2.11", release.series)
+        assert framework.release_wheels(release, "linux-64")[0].code
+        assert bool(framework.release_wheels(release, "win-64")[0].code) == ranges.contains("<2.11", release.series)
         assert cuda.toolkits(release.cuda)
         assert all(list(cuda.cudnn_samples(release.cudnn, toolkit)) for toolkit in cuda.toolkits(release.cuda))
 

@@ -85,7 +85,8 @@ def test_a_disk_that_fills_up_leaves_the_old_environment(conda, tmp_path):
     # It packs so well that the check beforehand cannot know.
     make_wheel(tmp_path / "wheels", "zeros", "1.0", files={"zeros.bin": bytes(150 << 20)})
     script = """
-        mount -t tmpfs -o size=120m none "$0" && "$@" --pip tensorflow==2.20.0 >/dev/null && echo mine >"$0/dl/notes.txt"
+        mount -t tmpfs -o size=120m none "$0"
+        "$@" --pip tensorflow==2.20.0 >/dev/null && echo mine >"$0/dl/notes.txt"
         "$@" --pip zeros | grep -o 'No space left' | head -1
         cat "$0/dl/notes.txt"; ls -d "$0"/*/ "$0"/.[a-z]*/ 2>/dev/null
         "$0/dl/bin/python" -c 'import tensorflow; print(tensorflow.__version__)'

@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 
 import pytest
 from conda.base.context import context, reset_context
@@ -26,7 +27,8 @@ class Planner:
         specs = specs.split() if isinstance(specs, str) else specs
         request = parse_request(specs, options.pop("pip", ()), cpu=options.pop("cpu", False))
         self.solves.clear()
-        with WheelIndex(pip_settings(options.pop("index", None)), settings.session_for, settings.cache_dir()) as index:
+        chosen = replace(pip_settings(options.pop("index", None)), **options.pop("settings", {}))
+        with WheelIndex(chosen, settings.session_for, settings.cache_dir()) as index:
             return plan(request, machines, index, report=self.solves.append, **options)
 
     def refusal(self, *arguments, **options):

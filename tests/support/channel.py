@@ -8,7 +8,7 @@ import json
 import tarfile
 from pathlib import Path
 
-SUBDIRS = ("noarch", "linux-64", "win-64")
+SUBDIRS = ("noarch", "linux-64", "linux-aarch64", "win-64")
 
 
 class Channel:

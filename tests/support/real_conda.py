@@ -46,14 +46,9 @@ class Conda:
         self.configure()
 
     def configure(self, **settings):
-        """`#!final` keeps out whatever the machine's own configuration adds to a list."""
         lists = {"channels": [self.channel], "envs_dirs": [str(self.envs)], "pkgs_dirs": [str(self.cache)]}
         quiet = {"notify_outdated_conda": False, "number_channel_notices": 0, "report_errors": False}
-        lines = [
-            f"{key}: #!final\n  {json.dumps(value)}" if key in lists else f"{key}: {json.dumps(value)}"
-            for key, value in (lists | quiet | {"remote_max_retries": 0} | settings).items()
-        ]
-        (self.home / "condarc").write_text("\n".join(lines))
+        (self.home / "condarc").write_text(json.dumps(lists | quiet | {"remote_max_retries": 0} | settings))
 
     def command(self, *arguments):
         return [sys.executable, "-m", "conda", *map(str, arguments)]

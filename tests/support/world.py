@@ -83,7 +83,7 @@ def opened():
 
 
 def build(folder: Path) -> Path:
-    """Writes `channel`, and the files of the index in `wheels`."""
+    """Writes `channel`, and the files of the index in `wheels` and of PyTorch's own in `vendor`."""
     channel = Channel(folder / "channel")
     for subdir in ("linux-64", "win-64"):
         channel.subdir = subdir
@@ -91,12 +91,16 @@ def build(folder: Path) -> Path:
         _add_cuda_11(channel)
     channel.add("libzlib-wapi", "1.3.1")
     channel.add("vs2015_runtime", "14.44")
+    for name in ("python", "pip"):
+        channel.add(name, "3.12.8", subdir="linux-aarch64")
     channel.subdir = "linux-64"
     _add_cuda_12(channel, folder)
     _add_frameworks(channel)
+    _add_other_frameworks(channel)
     _add_bystanders(channel)
     channel.index()
     _add_wheels(folder / "wheels", folder)
+    _add_other_wheels(folder / "wheels", folder / "vendor")
     return folder
 
 
@@ -145,6 +149,7 @@ def _add_cuda_12(channel: Channel, scratch: Path) -> None:
         depends = [f"cuda-version {cuda}.*"]
         for name, (libraries, _) in CUDA_12.items():
             channel.add(name, f"{cuda}.1", depends=depends, files=_libraries("lib", libraries, scratch))
+        channel.add("cuda-cudart-dev", f"{cuda}.1", depends=depends)
         tools = {"bin/ptxas": PTXAS, "nvvm/libdevice/libdevice.10.bc": "bitcode"}
         channel.add("cuda-nvcc-tools", f"{cuda}.1", depends=depends, files=tools)
     depends = ["cuda-version >=12,<13"]
@@ -166,11 +171,61 @@ def _add_frameworks(channel: Channel) -> None:
         channel.add("keras", version, depends=["python >=3.9"])
 
 
+def _add_other_frameworks(channel: Channel) -> None:
+    python = for_python(PYTHON)
+    runtime = ["__cuda", "cuda-version >=12.9,<13", "cudnn >=9.10,<10", "numpy"]
+    channel.add("pytorch", "2.10.0", "cuda129_mkl_0", depends=[*python, *runtime])
+    channel.add("pytorch", "2.14.0", "cpu_mkl_0", depends=python)
+    channel.add("torchvision", "0.25.0", "cuda129_0", depends=[*python, *runtime, "pytorch 2.10.* cuda*"])
+    channel.add("torchvision", "0.25.0", "cpu_9", depends=[*python, "pytorch"])
+    # The layout of the `pytorch` channel.
+    channel.add("pytorch-cuda", "12.4", depends=["cuda-cudart 12.4.*"])
+    depends = [*for_python("3.10"), "pytorch-cuda >=12.4,<12.5"]
+    channel.add("pytorch", "2.5.1", "py3.10_cuda12.4_cudnn9.1.0_0", depends=depends)
+    channel.add("jaxlib", "0.7.2", "cuda129_0", depends=[*python, *runtime])
+    channel.add("jax", "0.7.2", depends=["python", "jaxlib 0.7.2"])
+
+
+def _add_other_wheels(folder: Path, vendor: Path) -> None:
+    def runtime(major, cuda, cudnn):
+        return [f"nvidia-cuda-runtime{'-cu12' * (major == 12)}=={cuda}", f"nvidia-cudnn-cu{major}=={cudnn}"]
+
+    linux, windows = "py3-none-manylinux2014_x86_64", "py3-none-win_amd64"
+    make_wheel(folder, "nvidia-cuda-runtime", "13.0.96")
+    make_wheel(folder, "nvidia-cudnn-cu13", "9.24.0.43")
+    for name in ("cuda-runtime", "cuda-nvrtc"):
+        make_wheel(folder, f"nvidia-{name}-cu12", "12.6.77")
+    make_wheel(folder, "nvidia-cuda-runtime-cu12", "12.8.90")
+    for place, version, vision, tag, requires in (
+        (folder, "1.12.1", "0.13.1", linux, []),
+        (folder, "2.8.0", "0.23.0", linux, runtime(12, "12.8.90", "9.10.2.21")),
+        (folder, "2.13.0", "0.28.0", linux, []),  # A CPU build under the plain version, as some mirrors have.
+        (folder, "2.14.0", "0.29.0", linux, runtime(13, "13.0.96", "9.24.0.43")),
+        (folder, "2.14.0", "0.29.0", "py3-none-manylinux2014_aarch64", runtime(13, "13.0.96", "9.24.0.43")),
+        (folder, "2.14.0", "0.29.0", windows, []),
+        (folder, "2.14.1+cpu", "0.29.1+cpu", linux, []),
+        (vendor, "2.14.0+cu126", "0.29.0+cu126", linux, runtime(12, "12.6.77", "9.10.2.21")),
+        (vendor, "2.14.0+cu126", "0.29.0+cu126", windows, []),
+        (vendor, "2.14.0+cu130", "0.29.0+cu130", windows, []),
+    ):
+        make_wheel(place, "torch", version, requires=requires, tag=tag)
+        make_wheel(place, "torchvision", vision, requires=[f"torch=={version}"], tag=tag)
+    make_wheel(folder, "numpy", "2.2.6", tag="py3-none-manylinux2014_aarch64")
+    make_wheel(folder, "timm", "1.0", requires=["torch"])
+    make_wheel(folder, "jax", "0.12.0", requires=["jaxlib==0.12.0", "numpy>=2"])
+    for name in ("jaxlib", "jax-cuda12-plugin"):
+        make_wheel(folder, name, "0.12.0", tag=linux)
+    for name, version in (("cupy-cuda101", "9.6.0"), ("cupy-cuda12x", "14.0.0"), ("cupy-cuda13x", "14.0.0")):
+        make_wheel(folder, name, version, requires=["numpy"])
+
+
 def _add_bystanders(channel: Channel) -> None:
     channel.add("tqdm", "4.66", depends=["python"], files={f"{SITE}/tqdm.py": ""})
     channel.add("pandas", "1.5.3", depends=["python >=3.8", "numpy >=1.21"])
     channel.add("pandas", "3.0.0", depends=["python >=3.10", "numpy >=2.5"])
     channel.add("tensorflow-hub", "0.16", depends=["python", "tensorflow"])
+    channel.add("xgboost", "3.0", "cpu_0", depends=["python"])
+    channel.add("lightning", "2.5", depends=["python", "pytorch"])
     channel.add("xgboost", "2.0", "cuda_0", depends=["python", "cuda-version 12.6.*"])
     # What rules out a newer Python is two steps away from these, where only the solver sees it.
     channel.add("old-core", "1.0", depends=["python <3.9"])

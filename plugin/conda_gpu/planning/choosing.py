@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ..catalogue import cuda, packages
 from ..catalogue.frameworks import Framework
-from ..catalogue.ranges import ANY, both, from_pep440, order, overlap, series
+from ..catalogue.ranges import ANY, both, from_pep440, overlap, series
 from ..catalogue.rules import Misfit
 from ..errors import Cause
 from ..model import Manager, Package
@@ -102,14 +102,15 @@ def _ways(search: Search, combination: Combination) -> Iterator[tuple[Manager | 
     request = search.request
     present = search.present("cudnn", *(family.wheel_cudnn for family in cuda.families()))
     routes = sorted(_routes(request, combination), key=lambda route: not present or route != present[0])
+    known = {series(record.version) for record in search.channels.matching("python")}
     if combination:
         pythons = [each for each in combination[0].pythons if all(each in offer.pythons for offer in combination)]
         toolkits = [ANY]
     else:  # With no framework to narrow it, each CUDA is tried in turn.
-        known = {series(record.version) for record in search.channels.matching("python")}
-        known = {each for each in known if overlap(request.versions("python"), f"{each}.*", ">=3.5")}
-        pythons = sorted(known, key=order, reverse=True) or ["3"]
+        pythons = [f"3.{minor}" for minor in range(30, 4, -1) if overlap(request.versions("python"), f"3.{minor}.*")]
         toolkits = [f"{each}.*" for each in preferred_toolkits(search, request.versions("cuda"))] or [ANY]
+    # Where the channels have none of them, one is tried so that the refusal can say so.
+    pythons = [each for each in pythons if each in known] or pythons[-1:]
     pythons.sort(key=lambda python: python != search.present_python)
     yield from ((route, toolkit, python) for route in routes for toolkit in toolkits for python in pythons)
 

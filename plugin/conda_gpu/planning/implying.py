@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
+from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
 from packaging.utils import canonicalize_name
 
@@ -39,6 +41,15 @@ def gpu_packages(search: Search) -> list[Item]:
         if item.spec and any(map(uses_cuda, search.channels.matching(item.spec) if wanted else _newest(search, item))):
             found.append(item)
     return found
+
+
+def gpu_builds(search: Search, spec: MatchSpec, toolkit: str, limits: Mapping[str, str]) -> list[PackageRecord]:
+    def fits(record: PackageRecord) -> bool:
+        # Where the CUDA is a dependency's dependency, only the build string tells it.
+        stated = re.search(r"cuda(\d\d)\d", record.build)
+        return uses_cuda(record) and (not stated or toolkit.startswith(f"{stated[1]}."))
+
+    return list(filter(fits, search.channels.installable(spec, {**search.system_limits, **limits})))
 
 
 def uses_cuda(record: PackageRecord) -> bool:

@@ -132,7 +132,11 @@ def _wheel_offers(search: Search, framework: Framework) -> Iterator[Offer]:
                 yield Offer(build, build.release.pythons, absent=absent)
     for build in general:
         if (build.release, build.distribution, build.local, build.selects) not in offered:
-            yield Offer(build, build.release.pythons, absent=failure or _unlisted(search, build, wanted))
+            yield Offer(
+                build,
+                build.release.pythons,
+                absent=failure or _constrained(search, build) or _unlisted(search, build, wanted),
+            )
 
 
 def _listed(search: Search, names: set[str]) -> tuple[dict[tuple[str, str], None], Misfit | None]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -21,7 +20,7 @@ from ..errors import Cause
 from ..model import Manager
 from ..wheels import Target, Wanted
 from .companions import add_companions
-from .implying import gpu_packages, uses_cuda
+from .implying import gpu_builds, gpu_packages
 from .offers import Offer
 from .recipe import Recipe
 from .runtime import Need, choose_runtime
@@ -141,13 +140,7 @@ def _gpu_build(search: Search, recipe: Recipe, spec: MatchSpec) -> PackageRecord
     """The best GPU build of a package that is no framework. Left alone, a solver may take a CPU one."""
     assert recipe.runtime
     toolkit = recipe.runtime.cuda
-
-    def fits(record: PackageRecord) -> bool:
-        # Where the CUDA is a dependency's dependency, only the build string tells it.
-        stated = re.search(r"cuda(\d\d)\d", record.build)
-        return uses_cuda(record) and (not stated or toolkit.startswith(f"{stated[1]}."))
-
-    if not (records := list(filter(fits, search.channels.installable(spec, search.system_limits | recipe.limits)))):
+    if not (records := gpu_builds(search, spec, toolkit, recipe.limits)):
         lacking = f"the channels have no GPU build of {spec} for CUDA {toolkit} and Python {recipe.python}"
         raise Rejected(Misfit(Cause.NOT_IN_CHANNELS, lacking))
     installed = search.installed.records.values()

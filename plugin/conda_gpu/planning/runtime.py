@@ -19,6 +19,7 @@ from ..conda_api.index import needs
 from ..errors import Cause
 from ..model import Machine, Manager
 from ..wheels import Target
+from .implying import gpu_builds, gpu_packages
 from .search import Rejected, Search
 
 
@@ -129,6 +130,8 @@ def _from_conda(search: Search, need: Need) -> Iterator[Runtime]:
             *map(MatchSpec, filter(None, names)),
         )
         if not all(channels.installable(spec, limits) for spec in (*specs, *bound)):
+            continue
+        if need.builds and not all(gpu_builds(search, item.spec, cuda, limits) for item in gpu_packages(search)):
             continue
         if need.cudnn is None:
             yield Runtime("conda", cuda, None, specs)

@@ -55,14 +55,18 @@ def import_framework(settings: "dict[str, Any]") -> None:
         raise Fault("shadowed-package", "Python imports {} from {}, outside the environment".format(name, spec.origin))
     try:
         importlib.import_module(name)
-    except ImportError as error:
-        if (
-            settings["links_driver"]
-            and not settings["use_gpu"]
-            and re.search("libcuda\\.so|nvcuda|DLL load", str(error))
-        ):
+    except ImportError:
+        if settings["links_driver"] and not settings["use_gpu"] and not has_driver():
             raise NeedsDriver from None
         raise
+
+
+def has_driver() -> bool:
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
 
 
 def load_library(library: "dict[str, Any]", use_gpu: bool) -> None:

@@ -1,0 +1,76 @@
+"""The catalogue's ranges against the files that were measured, and the docs against the catalogue."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+
+from conda_gpu.catalogue import cuda, measured
+from conda_gpu.catalogue.frameworks import frameworks
+from conda_gpu.catalogue.library_code import exempt, needed_ptx, support
+from conda_gpu.catalogue.ranges import order
+from conda_gpu.catalogue.tables import table
+from conda_gpu.model import Capability
+from conda_gpu.plugin import GPU_PACKAGES
+
+CARDS = [Capability(*divmod(each, 10)) for each in (30, 35, 37, 50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 120)]
+RANK = ["none", "jit", "partial", "native"]
+#: The wheels that hold each framework's GPU code.
+WHEELS = {
+    "tensorflow": ["tensorflow", "tensorflow-gpu"],
+    "pytorch": ["torch"],
+    "jax": ["jax-cuda12-pjrt", "jax-cuda13-pjrt"],
+    "cupy": ["cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x"],
+}
+
+
+def libraries(row):
+    """TensorRT, which one wheel holds, is optional."""
+    return [each for each in row.libraries if each.fatbins and not exempt(each) and "nvinfer" not in each.name]
+
+
+def worst(row, card):
+    return min((support(library, card) for library in libraries(row)), key=RANK.index, default="none")
+
+
+@pytest.mark.parametrize("name", WHEELS)
+def test_no_wheel_row_promises_more_than_a_measured_file_holds(name):
+    framework, wrong, checked = frameworks()[name], [], 0
+    for package in WHEELS[name]:
+        for row in (row for row in measured.measurements(package) if row.manager == "pip"):
+            builds = framework.wheels(framework.release(row.version), row.version, row.platform)
+            variant = package.replace("pjrt", "plugin")
+            code = (
+                next(b for b in builds if not b.local and (not b.selects or variant in b.selects)).code
+                if any(not b.local for b in builds)
+                else None
+            )
+            checked += 1
+            for card in CARDS if code else ():
+                needed = [table("cuda")["ptx_isa"][v] for each in libraries(row) if (v := needed_ptx(each, card))]
+                newer_ptx = code.support(card) in ("jit", "partial") and order(
+                    max(needed, key=order, default="0")
+                ) > order(code.ptx_cuda)
+                if RANK.index(code.support(card)) > RANK.index(worst(row, card)) or newer_ptx:
+                    wrong.append(f"{row.filename} on {card}: {worst(row, card)} {needed}, not {code.support(card)}")
+    assert (wrong, checked >= 3) == ([], True)
+
+
+def test_no_cudnn_row_promises_more_than_a_measured_file_holds():
+    rows = [(major, row) for major in (11, 12, 13) for row in measured.measurements(f"nvidia-cudnn-cu{major}")]
+    wrong = [
+        f"{row.filename} on {card}"
+        for major, row in rows
+        for card in CARDS
+        if cuda.cudnn_code(row.version, f"{major}.0").support(card) == "native" and worst(row, card) != "native"
+    ]
+    assert (wrong, len(rows) >= 10) == ([], True)
+
+
+def test_plain_solves_notice_every_framework():
+    assert all(framework.data["conda_package"].startswith(GPU_PACKAGES) for framework in frameworks().values())
+
+
+def test_the_support_matrix_is_current():
+    tool = runpy.run_path(str(Path(__file__).parents[1] / "tools" / "matrix.py"))
+    assert tool["PAGE"].read_text(encoding="utf-8") == tool["page"](), "run `python dev.py matrix`"
