@@ -31,7 +31,8 @@ def wheel(index: WheelIndex, text: str, platform: str, python: str | None = None
     name = canonicalize_name(requirement.name)
     constraints = [each for each in index.settings.constraints if canonicalize_name(each.name) == name]
     targets = [Target(platform, each, _GLIBC) for each in ([python] if python else _PYTHONS)]
-    for version in requirement.specifier.filter(index.versions(name)):
+    # `==2.13.0` also matches 2.13.0+cpu, which counts as newer. Such a variant is taken only if nothing else fits.
+    for version in sorted(requirement.specifier.filter(index.versions(name)), key=lambda each: bool(each.local)):
         if all(constraint.specifier.contains(version, prereleases=True) for constraint in constraints):
             for target in targets:
                 for file in index.wheels(name, version, target):

@@ -36,7 +36,7 @@ def code(row):
 def test_a_wheel_from_the_index_within_pips_constraints(make, measure, tmp_path):
     (folder := tmp_path / "files").mkdir()
     files = {"net/libnet.so": make.elf(make.fatbin("61", "61")), "net/test/libt.so": make.elf(make.fatbin("35"))}
-    wheel, _ = (make_wheel(folder, "net", version, files=files) for version in ("1.0", "2.0"))
+    wheel, *_ = (make_wheel(folder, "net", version, files=files) for version in ("1.0", "1.0+cpu", "2.0"))
     (tmp_path / "constraints.txt").write_text("net<2")
     with serve(folder) as index:
         done = measure("-i", index.url, "net", "net==2.0", PIP_CONSTRAINT=(tmp_path / "constraints.txt").as_uri())

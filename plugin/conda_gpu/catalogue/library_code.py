@@ -22,7 +22,7 @@ _STRAY = 0.05
 _NVIDIAS = re.compile(r"cu(dnn|blas|fft|rand|solver|sparse|tensor)")
 _EXEMPT = re.compile(
     # Faster paths for newer cards, which their callers check for.
-    r"cusparseLt|cudnn_engines_(runtime_compiled|tensor_ir)|cudnn_ext|.*flash_?att.*|.*mosaic_gpu.*"
+    r"cusparseLt|nvinfer.*|cudnn_engines_(runtime_compiled|tensor_ir)|cudnn_ext|.*flash_?att.*|.*mosaic_gpu.*"
     # MAGMA, a second choice to cuSOLVER that is built for cards of its own.
     r"|torch_cuda_linalg|magma"
     # Only for work across several cards.
