@@ -25,7 +25,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 HOME = ROOT / ".dev"
-CONDAS = {"newest": ["conda>=25.7", "python=3.13"], "oldest": ["conda=25.7", "python=3.10"]}
+CONDAS = {"newest": ["conda>=25.7", "python=3.12"], "oldest": ["conda=25.7", "python=3.10"]}
 TOOLS = ["pytest", "pytest-xdist", "hypothesis", "ruff", "mypy", "types-requests"]
 COMMANDS = {
     "run": [["-m", "conda"]],

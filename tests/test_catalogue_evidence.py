@@ -25,8 +25,7 @@ WHEELS = {
 
 
 def libraries(row):
-    """TensorRT, which one wheel holds, is optional."""
-    return [each for each in row.libraries if each.fatbins and not exempt(each) and "nvinfer" not in each.name]
+    return [each for each in row.libraries if each.fatbins and not exempt(each)]
 
 
 def worst(row, card):

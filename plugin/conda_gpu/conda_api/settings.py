@@ -63,7 +63,11 @@ def cache_dir() -> Path:
 @contextmanager
 def targeting(platform: str, cuda_version: str | None, glibc: str | None) -> Iterator[None]:
     """Make conda see this machine instead of the one that it runs on. The state is process-wide."""
-    variables = {"CONDA_SUBDIR": platform, "CONDA_OVERRIDE_CUDA": cuda_version or ""}
+    variables = {
+        "CONDA_SUBDIR": platform,
+        "CONDA_OVERRIDE_CUDA": cuda_version or "",
+        "CONDA_NOTIFY_OUTDATED_CONDA": "false",
+    }
     if context.local_repodata_ttl == 1:  # The default: a mirror that sends no cache headers is asked for every solve.
         variables["CONDA_LOCAL_REPODATA_TTL"] = str(_INDEX_LIFETIME)
     if sys.platform == "win32" and not (cache := PackageCacheData.first_writable().pkgs_dir).isascii():
