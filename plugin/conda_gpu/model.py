@@ -60,6 +60,10 @@ class Machine:
     local: bool = False
     #: What was assumed or hidden, one line each, for the user.
     notes: tuple[str, ...] = ()
+    #: What the user calls it: the name of its file, or of its cluster node.
+    label: str = field(default="", compare=False)
+    #: The start of a command line that runs a program on it, such as srun's. Empty where it is out of reach.
+    launcher: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def windows(self) -> bool:
