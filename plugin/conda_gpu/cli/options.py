@@ -70,3 +70,23 @@ def _machine(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="The output of `conda gpu-info --json`, or of nvidia-smi. Repeatable.",
     )
+    cluster = parser.add_argument_group("A Slurm cluster")
+    cluster.add_argument(
+        "--slurm",
+        dest="slurm_partition",
+        nargs="?",
+        const="",
+        metavar="PARTITION",
+        help="Probe one node of each kind through srun. Default: every partition.",
+    )
+    cluster.add_argument("--account", dest="slurm_account", metavar="NAME", help="The account that srun charges.")
+    cluster.add_argument("--time", dest="slurm_time", metavar="LIMIT", help="The time limit of each job, as for srun.")
+    cluster.add_argument(
+        "--srun-option",
+        dest="slurm_options",
+        action="append",
+        default=[],
+        metavar="OPTION",
+        help="One more option for srun, written as --srun-option=--qos=debug. Repeatable.",
+    )
+    cluster.add_argument("--slurm-wait", metavar="SECONDS", help="How long to wait for a node. Default: 60.")
