@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from argparse import Namespace
 from collections import Counter
 
+from ..errors import Cause, Refusal
 from ..inputs.text import read_text
-from ..machine import MACHINE_FILE_LIMIT, choose_machines, require_gpu
+from ..machine import DEFAULT_WAIT, MACHINE_FILE_LIMIT, Cluster, choose_machines, require_gpu
 from ..model import Machine
 
 
@@ -18,6 +20,7 @@ def from_options(args: Namespace, *, need_gpu: bool = True) -> tuple[Machine, ..
         platform=args.gpu_platform,
         glibc=args.glibc,
         need_gpu=need_gpu,
+        cluster=_cluster(args),
     )
     for machine in machines if need_gpu else ():
         require_gpu(machine)
@@ -25,7 +28,26 @@ def from_options(args: Namespace, *, need_gpu: bool = True) -> tuple[Machine, ..
 
 
 def described(args: Namespace) -> bool:
-    return bool(args.machine or args.gpu or args.driver or args.gpu_platform or args.glibc)
+    return bool(args.machine or args.gpu or args.driver or args.gpu_platform or args.glibc or _cluster(args))
+
+
+def _cluster(args: Namespace) -> Cluster | None:
+    forms = (
+        ("--account", [args.slurm_account], r"\S.*", "the name of an account"),
+        ("--time", [args.slurm_time], r"(\d+-)?\d+(:\d+){0,2}|infinite|unlimited", "minutes, or [DAYS-]HH:MM:SS"),
+        ("--slurm-wait", [args.slurm_wait], r"0*[1-9]\d{0,4}", "a whole number of seconds, from 1 to 99999"),
+        ("--srun-option", args.slurm_options, r"--?\w.*", "one option with its value, as in --srun-option=--qos=debug"),
+    )
+    for option, values, pattern, wanted in forms:
+        for value in (value for value in values if value is not None):
+            if args.slurm_partition is None:
+                raise Refusal(Cause.BAD_INPUT, f"{option} is for a Slurm cluster. Add --slurm.")
+            if not re.fullmatch(pattern, value, re.ASCII | re.IGNORECASE):
+                raise Refusal(Cause.BAD_INPUT, f"{option} is {value!r}, and must be {wanted}.")
+    if args.slurm_partition is None:
+        return None
+    wait = int(args.slurm_wait or DEFAULT_WAIT)
+    return Cluster(args.slurm_partition, args.slurm_account, args.slurm_time, tuple(args.slurm_options), wait)
 
 
 def headline(machine: Machine) -> str:

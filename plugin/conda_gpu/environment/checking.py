@@ -1,31 +1,21 @@
-"""Runs the self-test inside an environment, and turns its report into a verdict."""
+"""Decides what the self-test must prove, and turns its reports into a verdict."""
 
 from __future__ import annotations
 
-import json
-import os
 import re
-import subprocess
-import tempfile
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from ..catalogue import cuda
 from ..catalogue.frameworks import frameworks
 from ..errors import Cause
-from ..model import Finding, Stack
+from ..model import Finding, Machine, Stack
 from .layout import SCRIPTS, Layout
+from .running import Report, SelfTest
 
 #: Seconds, by the plan's kernels. Compiling a whole framework's PTX can take more than half an hour.
 TIME_LIMITS = {"native": 900, "none": 900, "jit": 3600}
 
-#: Take only the memory that is needed, and use every card however small.
-_MODEST = {
-    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
-    "TF_MIN_GPU_MULTIPROCESSOR_COUNT": "1",
-    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-}
 _SIGNS = (
     (r"out of memory|OUT_OF_MEMORY|ALLOC_FAILED|ResourceExhausted", Cause.OUT_OF_MEMORY),
     (r"no kernel image|NO_BINARY_FOR_GPU|INVALID_PTX", Cause.CARD_TOO_NEW),
@@ -48,6 +38,7 @@ _FIXES = {
     Cause.GPU_FAILED: "Check that nvidia-smi shows the card healthy, and that other CUDA programs run on it.",
     Cause.SLOW_PATH: "Train a small model yourself, and let it run until it ends.",
 }
+_ASK_FOR_MORE = "Try again with a longer --slurm-wait or --time, or with more memory: --srun-option=--mem=8G."
 
 Status = Literal["passed", "no-gpu-here", "inconclusive", "skipped", "failed"]
 
@@ -62,29 +53,58 @@ class Verdict:
 
 
 def check(layout: Layout, time_limit: float | None = None) -> Verdict:
-    """Each framework gets a process of its own. With none, the libraries are still loaded."""
+    """Each framework gets a process of its own. With none, the libraries are still loaded.
+
+    It runs on each machine that has a launcher, and here if none has.
+    """
     lock = layout.lock
     has_cuda = cuda.runtime_of(lock)[0] is not None
-    use_gpu = has_cuda and all(machine.local for machine in lock.machines)
-    verdicts = [_check_stack(layout, stack, use_gpu, time_limit) for stack in lock.stacks or [None]]
+    nodes = [machine for machine in lock.machines if machine.launcher and has_cuda]
+    use_gpu = bool(nodes) or (has_cuda and all(machine.local for machine in lock.machines))
+    verdicts: list[Verdict] = []
+    for stack in lock.stacks or [None]:
+        limit = time_limit or TIME_LIMITS[stack.kernels if stack else "none"]
+        test = SelfTest(layout, SCRIPTS / "selftest.py", _settings(layout, stack, use_gpu), limit)
+        if nodes:
+            verdicts += [_judge_node(*each, stack) for each in zip(nodes, test.run_on(nodes), strict=True)]
+        else:
+            verdicts.append(_judge(test.run_here(), stack))
     findings = tuple(dict.fromkeys(finding for each in verdicts for finding in each.findings))
     proven = tuple(dict.fromkeys(step for each in verdicts for step in each.proven))
     unproven = [step for each in verdicts for step in each.unproven]
-    if has_cuda and not (use_gpu and lock.stacks):
-        unproven += [f"training on the {gpu.name}" for machine in lock.machines for gpu in machine.gpus]
-    status: Status = "no-gpu-here" if not use_gpu else "passed" if lock.stacks else "inconclusive"
+    untried = [each for each in lock.machines if not (use_gpu and lock.stacks) or (nodes and not each.launcher)]
+    if has_cuda:
+        unproven += [step for machine in untried for step in _training(machine, named=bool(nodes))]
+    status: Status = "no-gpu-here" if not use_gpu else "inconclusive" if untried else "passed"
     if findings:
         status = "failed" if any(finding.severity == "error" for finding in findings) else "inconclusive"
     return Verdict(status, findings, proven, tuple(dict.fromkeys(unproven)))
 
 
-def _check_stack(layout: Layout, stack: Stack | None, use_gpu: bool, time_limit: float | None) -> Verdict:
-    time_limit = time_limit or TIME_LIMITS[stack.kernels if stack else "none"]
-    events, output, ending = _run(layout, _settings(layout, stack, use_gpu), time_limit)
+def _training(machine: Machine, *, named: bool) -> list[str]:
+    where = f" of {machine.label}" if named and machine.label else ""
+    return [f"training on the {gpu.name}{where}" for gpu in machine.gpus]
+
+
+def _judge_node(machine: Machine, report: Report, stack: Stack | None) -> Verdict:
+    """What Slurm kept from running says nothing against the environment."""
+    verdict = _judge(report, stack) if report.events or not report.obstacle else Verdict("inconclusive")
+    if not report.obstacle:
+        return verdict
+    message = f"The self-test for node {report.node or machine.label} could not run to its end: {report.obstacle}."
+    findings = (*verdict.findings, Finding(Cause.NO_GPU, "warning", message, _ASK_FOR_MORE))
+    return replace(verdict, findings=findings, unproven=(*verdict.unproven, *_training(machine, named=True)))
+
+
+def _judge(report: Report, stack: Stack | None) -> Verdict:
+    where = f" on node {report.node}" if report.node else ""
+    events = [event | {"step": event["step"] + where} for event in report.events]
     last = {event["step"]: event for event in events}.values()
-    findings = [_finding(event, output, ending) for event in last if event["result"] in ("failed", "started")]
-    if not findings and not any(event["kind"] == "end" for event in events):
-        findings.append(_finding({"kind": "import", "step": "running Python", "result": "started"}, output, ending))
+    faults = [event for event in last if event["result"] in ("failed", "started")]
+    if not faults and not any(event["kind"] == "end" for event in events):
+        faults.append({"kind": "import", "step": f"running Python{where}", "result": "started"})
+    faults = [event for event in faults if event["result"] == "failed" or not report.obstacle]
+    findings = [_finding(event, report.output, report.ending) for event in faults]
     proven = tuple(event["step"] for event in last if event["result"] == "passed" and event["kind"] != "end")
     unproven = [event["step"] for event in last if event["result"] == "unproven"]
     if stack and not any(event["kind"] in ("cpu", "gpu") for event in events):
@@ -118,40 +138,6 @@ def _settings(layout: Layout, stack: Stack | None, use_gpu: bool) -> dict[str, A
         if not library.optional and (path or whole)
     ]
     return settings | {"libraries": libraries}
-
-
-def _run(layout: Layout, settings: dict[str, Any], time_limit: float) -> tuple[list[dict[str, Any]], str, str | None]:
-    """The report's events, what the process printed, and how it ended: None where it ran out of time."""
-    # Otherwise as the user would start it, with their variables and no activation, so that their traps are met here.
-    variables = os.environ | _MODEST
-    if not settings["use_gpu"]:
-        variables |= {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu"}
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        request, report, log = (Path(folder, name) for name in ("settings.json", "report", "log"))
-        request.write_text(json.dumps(settings), encoding="ascii")
-        report.touch()
-        command = [layout.python, SCRIPTS / "selftest.py", request, report]
-        ending: str | None
-        try:
-            with log.open("wb") as out:
-                done = subprocess.run(
-                    command,
-                    cwd=folder,
-                    env=variables,
-                    stdin=subprocess.DEVNULL,
-                    stdout=out,
-                    stderr=out,
-                    timeout=time_limit,
-                )
-            # SIGILL, and Windows' status for the same.
-            illegal = done.returncode in (-4, 0xC000001D)
-            ending = "Illegal instruction" if illegal else f"exit status {done.returncode}"
-        except subprocess.TimeoutExpired:
-            ending = None
-        except OSError as error:
-            ending = str(error)
-        events = [json.loads(line) for line in report.read_text(encoding="ascii").splitlines() if line.endswith("}")]
-        return events, log.read_text(encoding="utf-8", errors="replace"), ending
 
 
 def _finding(event: dict[str, Any], output: str, ending: str | None) -> Finding:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 import charset_normalizer
@@ -20,14 +21,22 @@ _BINARY = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1f]")
 def read_text(path: str | os.PathLike[str], *, limit: int) -> str:
     """The text of a file of at most `limit` bytes, with no byte-order mark and with `\\n` line ends."""
     name = os.fspath(path)
-    data = _read_bytes(name, limit)
+    text = _decoded(_read_bytes(name, limit))
+    if text is None or _BINARY.search(text):
+        raise Refusal(Cause.BAD_INPUT, f"{name} is not a text file. Save it as plain text, in UTF-8.")
+    text = text.removeprefix("\ufeff")
+    return re.sub(r"\r+\n?", "\n", text) if "\r" in text else text
+
+
+def _decoded(data: bytes) -> str | None:
+    # Guessing is slow, and may take accented UTF-8 for GBK. Other text is almost never valid UTF-8, but for UTF-16.
+    if b"\0" not in data:
+        with suppress(UnicodeDecodeError):
+            return data.decode("utf-8")
     # The default threshold takes tables and hashes, which are mostly punctuation and digits, for noise.
     guesses = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
-    # Accented UTF-8 is valid GBK too, and may score higher as that. Other text is almost never valid UTF-8.
-    match = next((g for g in guesses if "utf_8" in g.could_be_from_charset and b"\0" not in data), guesses.best())
-    if match is None or _BINARY.search(text := str(match)):
-        raise Refusal(Cause.BAD_INPUT, f"{name} is not a text file. Save it as plain text, in UTF-8.")
-    return re.sub(r"\r+\n?", "\n", text.removeprefix("\ufeff"))
+    match = guesses.best()
+    return None if match is None else str(match)
 
 
 def _read_bytes(name: str, limit: int) -> bytes:

@@ -2,5 +2,6 @@
 
 from .choose import MACHINE_FILE_LIMIT, choose_machines
 from .local import detect, require_gpu
+from .slurm import DEFAULT_WAIT, Cluster
 
-__all__ = ["MACHINE_FILE_LIMIT", "choose_machines", "detect", "require_gpu"]
+__all__ = ["DEFAULT_WAIT", "MACHINE_FILE_LIMIT", "Cluster", "choose_machines", "detect", "require_gpu"]

@@ -1,10 +1,10 @@
-"""Which machines to plan for: this computer, or those that files and options describe."""
+"""Which machines to plan for: this computer, or those that files, options and a cluster describe."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..catalogue.cards import identify, needs_arm
@@ -21,11 +21,15 @@ from ..errors import Cause, Refusal
 from ..model import PLATFORMS, Driver, Gpu, Machine
 from .faults import driver_broken
 from .local import detect, this_platform, without_cards
+from .slurm import Cluster, survey
 from .smi import Card, Listing, read_listing
 
 #: Bytes. `nvidia-smi -q -x` writes about 30 kB for each card.
 MACHINE_FILE_LIMIT = 2 * 1024 * 1024
 DEFAULT_GLIBC = "2.28"
+
+# Stands for the name of a file while its text is read, so that files with the same text can share the result.
+_FILE = "\0file\0"
 
 
 @dataclass(frozen=True)
@@ -45,9 +49,11 @@ def choose_machines(
     platform: str | None,
     glibc: str | None,
     need_gpu: bool = True,
+    cluster: Cluster | None = None,
 ) -> tuple[Machine, ...]:
-    """One machine for each (name, text) of `files`, or else one in all. The other arguments override what is read.
+    """One machine for each (name, text) of `files` and each kind of node in `cluster`, or else one in all.
 
+    The other arguments override what is read.
     A machine may come back with no cards: `require_gpu` refuses it. With `need_gpu` false, none has cards or a driver.
     """
     options = _Options(
@@ -57,8 +63,8 @@ def choose_machines(
         gpus=tuple(identify(name) for name in gpus) if need_gpu else (),
         need_gpu=need_gpu,
     )
-    if files:
-        return tuple(_overridden(_from_file(name, text, options), options) for name, text in files)
+    if files or cluster:
+        return (*_from_files(files, options), *(_from_cluster(cluster, options) if cluster else ()))
     if gpus:
         return (_overridden(_assumed_platform(options, options.gpus), options),)
     here = detect() if need_gpu else without_cards()
@@ -92,6 +98,25 @@ def _checked_driver(value: str | None) -> str | None:
             f"--driver is {value!r}, and must be the driver's version, not CUDA's: 535.104.05 or 496.13 as nvidia-smi "
             "shows it, or 31.0.15.3623 as Device Manager does."
         ) from None
+
+
+def _from_cluster(cluster: Cluster, options: _Options) -> Iterator[Machine]:
+    for node in survey(cluster, need_gpu=options.need_gpu, assume_driver=not options.driver):
+        machine = _overridden(node, options)
+        # A self-test on the node says nothing about other cards or another platform.
+        same = bool(node.gpus) and (machine.gpus, machine.platform) == (node.gpus, node.platform)
+        yield replace(machine, label=node.label, launcher=node.launcher if same else ())
+
+
+def _from_files(files: Sequence[tuple[str, str]], options: _Options) -> Iterator[Machine]:
+    read: dict[str, Machine] = {}
+    for name, text in files:
+        if (machine := read.get(text)) is None:
+            try:
+                machine = read[text] = _overridden(_from_file(_FILE, text, options), options)
+            except Refusal as refusal:
+                raise Refusal(refusal.cause, refusal.message.replace(_FILE, name), refusal.alternatives) from None
+        yield replace(machine, label=name, notes=tuple(note.replace(_FILE, name) for note in machine.notes))
 
 
 def _from_file(name: str, text: str, options: _Options) -> Machine:

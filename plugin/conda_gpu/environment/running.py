@@ -1,0 +1,108 @@
+"""Runs the self-test in an environment's Python, here or on compute nodes, and collects its report."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..machine.srun import Job, Outcome, run_all
+from ..model import Machine
+from .layout import Layout
+
+#: Take only the memory that is needed, and use every card however small.
+_MODEST = {
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+    "TF_MIN_GPU_MULTIPROCESSOR_COUNT": "1",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+}
+# SIGILL, as Python, srun and Windows give it.
+_ILLEGAL_INSTRUCTION = (-4, 132, 0xC000001D)
+
+
+@dataclass(frozen=True)
+class Report:
+    events: list[dict[str, Any]]
+    #: What the process printed.
+    output: str
+    #: How it ended. None where it ran out of time.
+    ending: str | None
+    #: The compute node that it ran on.
+    node: str | None = None
+    #: Why Slurm did not start it, or ended it.
+    obstacle: str | None = None
+
+
+@dataclass(frozen=True)
+class SelfTest:
+    layout: Layout
+    script: Path
+    settings: dict[str, Any]
+    time_limit: float
+
+    def run_here(self) -> Report:
+        # Otherwise as the user would start it, with their variables and no activation, so that it meets their traps.
+        variables = os.environ | _MODEST
+        if not self.settings["use_gpu"]:
+            variables |= {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu"}
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
+            folder, log = Path(name), Path(name, "log")
+            command = self._prepare(folder)
+            ending: str | None
+            try:
+                with log.open("wb") as out:
+                    done = subprocess.run(
+                        command,
+                        cwd=folder,
+                        env=variables,
+                        stdin=subprocess.DEVNULL,
+                        stdout=out,
+                        stderr=out,
+                        timeout=self.time_limit,
+                    )
+                ending = _ending(done.returncode)
+            except subprocess.TimeoutExpired:
+                ending = None
+            except OSError as error:
+                ending = str(error)
+            return Report(_events(folder), log.read_text(encoding="utf-8", errors="replace"), ending)
+
+    def run_on(self, machines: Sequence[Machine]) -> list[Report]:
+        """Through each machine's launcher, which is given the same cards as when the machine was probed."""
+        # A node has a /tmp of its own, but must share the environment's folder to be of any use.
+        with tempfile.TemporaryDirectory(prefix=".selftest", dir=self.layout.prefix, ignore_cleanup_errors=True) as top:
+            jobs = []
+            for number, machine in enumerate(machines):
+                (folder := Path(top, str(number))).mkdir()
+                command = self._prepare(folder, cards=len(machine.gpus))
+                jobs.append(Job(machine.launcher, command, self.time_limit, folder, _MODEST))
+            return [_from_node(outcome, job.folder) for job, outcome in zip(jobs, run_all(jobs), strict=True)]
+
+    def _prepare(self, folder: Path, **changes: object) -> tuple[str, ...]:
+        """Writes its files into `folder`, and gives the command."""
+        request, report = folder / "settings.json", folder / "report"
+        request.write_text(json.dumps(self.settings | changes), encoding="ascii")
+        report.touch()
+        return tuple(map(str, (self.layout.python, self.script, request, report)))
+
+
+def _from_node(outcome: Outcome, folder: Path) -> Report:
+    if outcome.node is None:
+        obstacle = "no such node came free in time" if outcome.busy else outcome.last_words
+        return Report([], outcome.output, None, obstacle=obstacle)
+    ending = None if outcome.status is None else _ending(outcome.status)
+    return Report(_events(folder), outcome.output, ending, outcome.node, outcome.interruption)
+
+
+def _ending(status: int) -> str:
+    return "Illegal instruction" if status in _ILLEGAL_INSTRUCTION else f"exit status {status}"
+
+
+def _events(folder: Path) -> list[dict[str, Any]]:
+    lines = (folder / "report").read_text(encoding="ascii").splitlines()
+    return [json.loads(line) for line in lines if line.endswith("}")]

@@ -1,0 +1,27 @@
+"""The program that runs on a compute node: it prints that machine as one line of JSON."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from dataclasses import replace
+
+from ..documents import to_document
+from ..errors import Refusal
+from .local import detect, without_cards
+
+
+def main(*, need_gpu: bool) -> None:
+    # People set these on a login node because it has no card, and srun brings them along.
+    for name in ("CONDA_OVERRIDE_CUDA", "CONDA_OVERRIDE_CUDA_ARCH"):
+        os.environ.pop(name, None)
+    try:
+        machine = detect() if need_gpu else without_cards()
+    except Refusal as refusal:
+        machine = replace(without_cards(), notes=(refusal.message,))
+    print(json.dumps({"machine": to_document(machine), "notes": machine.notes}))
+
+
+if __name__ == "__main__":
+    main(need_gpu="--cpu" not in sys.argv)
