@@ -37,6 +37,9 @@ def test_no_wheel_row_promises_more_than_a_measured_file_holds(name):
     framework, wrong, checked = frameworks()[name], [], 0
     for package in WHEELS[name]:
         for row in (row for row in measured.measurements(package) if row.manager == "pip"):
+            if "+cpu" in row.filename:
+                assert not libraries(row)
+                continue
             builds = framework.wheels(framework.release(row.version), row.version, row.platform)
             variant = package.replace("pjrt", "plugin")
             code = (

@@ -1,3 +1,5 @@
+import json
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import pytest
@@ -5,54 +7,131 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from conda_gpu import lockfile
+from conda_gpu.catalogue import locked
+from conda_gpu.cli import lockfiles
+from conda_gpu.documents import from_document, to_document
+from conda_gpu.environment.guard import record
 from conda_gpu.errors import Refusal
-from conda_gpu.model import Capability, Driver, Gpu, Lock, Machine, Package, Stack
+from conda_gpu.model import PLATFORMS, Capability, Driver, Gpu, Lock, Machine, Package, Stack
 
-SAMPLE = Path(__file__).parent / "samples" / "format-1-conda-lock.yml"
+SAMPLES = Path(__file__).parent / "samples"
+SAMPLE = (SAMPLES / "format-1-conda-lock.yml").read_text()
 MACHINE = Machine("linux-64", Driver("535.104.05", "12.2"), (Gpu("GeForce RTX 3060", Capability(8, 6), 12288),), "2.28")
 STACK = Stack("tensorflow", "2.10.1", "pip", "11.8", "8.9.7.29", "native")
+seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 
 # Words that YAML would read as numbers, truth values or syntax if they were written carelessly.
-words = st.sampled_from(["2.10", "1e3", "no", "null", "~", "*", "0012", "a: b", "#", ""]) | st.text(max_size=8)
-digests = st.none() | st.sampled_from(["0" * 32, "1e10", "abcdef"])
-packages = st.builds(
-    Package,
-    name=words,
-    version=words,
-    manager=st.sampled_from(["conda", "pip"]),
-    url=words,
-    sha256=digests,
-    md5=digests,
-    build=st.none() | words.filter(bool),
-    size=st.none(),
-    dependencies=st.dictionaries(words, words, max_size=3),
-)
+names = st.sampled_from(["no", "null", "0012", "1e3", "a-b", "true", "y"])
+versions = st.sampled_from(["2.10", "1e3", "0012", "1!2.0", "1_000", "2.0+cu126", "0x1f"])
+texts = st.sampled_from(["~", "*", "a: b", "#", "", "'", "张伟"]) | st.text(max_size=8)
+sha256s = st.sampled_from(["0" * 64, "1" * 61 + "e10", "ab" * 32])
 
 
-@settings(derandomize=True, deadline=None, max_examples=60, database=None)
-@given(st.lists(packages, max_size=4), st.lists(words, max_size=3))
-def test_a_lock_survives_a_round_trip(packages, specs):
-    packages = tuple(sorted(packages, key=lambda package: (package.manager, package.name)))
-    lock = Lock("linux-64", tuple(specs), packages, (STACK,), (MACHINE,), tuple(specs), tuple(specs))
-    assert lockfile.loads(lockfile.dumps(lock), "lock") == lock
+@st.composite
+def locks(draw):
+    specs, pip, channels = (tuple(draw(st.lists(texts, max_size=3))) for _ in range(3))
+    found = []
+    for platform in sorted(draw(st.sets(st.sampled_from(PLATFORMS), min_size=1))):
+        packages = []
+        for name in sorted({"python", "pip", *draw(st.sets(names))}):
+            version, build = draw(versions), draw(st.sampled_from(["0", "1e3", "py310_0"]))
+            url = f"https://example.org/a%20b/{platform}/{name}-{version}-{build}.conda"
+            needs = {"python": draw(st.sampled_from(["", "3.10", ">=3,<4.0a0 *_cpython"]))}
+            packages.append(Package(name, version, "conda", url, draw(sha256s), "0" * 32, build, None, needs))
+        for name in sorted(draw(st.sets(names))):
+            needs = dict.fromkeys(draw(st.sets(names)), draw(st.sampled_from(["*", "!=1.0,<2"])))
+            url = f"https://example.org/{name}.whl"
+            packages.append(Package(name, draw(versions), "pip", url, draw(sha256s), dependencies=needs))
+        machine = replace(MACHINE, platform=platform, gpus=(Gpu(draw(texts), Capability(8, 6)),))
+        found.append(Lock(platform, channels, tuple(packages), (STACK,), (machine,), specs, pip))
+    return tuple(found)
+
+
+@seeded
+@given(locks(), st.randoms(use_true_random=False))
+def test_locks_survive_a_round_trip_and_their_order_does_not_show(locks, random):
+    text = lockfile.dumps(locks)
+    assert lockfile.loads(text, "lock") == locks
+    shuffled = [replace(lock, packages=tuple(random.sample(lock.packages, len(lock.packages)))) for lock in locks]
+    assert lockfile.dumps(shuffled[::-1]) == text
+
+
+@seeded
+@given(locks())
+def test_the_explicit_export_reads_back_as_the_same_files(locks):
+    (read,) = lockfile.loads(lockfile.exports(locks[0])[f"explicit-{locks[0].platform}.txt"], "list")
+    assert [(p.url, p.sha256) for p in read.packages] == [(p.url, p.sha256) for p in locks[0].managed_by("conda")]
+
+
+@seeded
+@given(st.integers(0, len(SAMPLE) - 2))
+def test_a_lock_cut_short_anywhere_is_refused(length):
+    with pytest.raises(Refusal, match="cut.yml is damaged"):
+        lockfile.loads(SAMPLE[:length], "cut.yml")
 
 
 def test_format_1_opens_whole():
-    lock = lockfile.loads(SAMPLE.read_text(), "lock")
+    (lock,) = lockfile.loads(SAMPLE, "lock")
     assert (lock.stacks, lock.machines, lock.python) == ((STACK,), (MACHINE,), "3.10.8")
-    assert (lock.specs, lock.pip) == (("tensorflow=2.10",), ("einops",))
+    assert (lock.specs, lock.pip, len(lock.packages)) == (("tensorflow=2.10",), ("einops",), 7)
     assert lock.managed_by("pip")[0].url == "https://example.org/files/einops-0.8.0-py3-none-any.whl"
 
 
+def test_a_machine_file_of_format_1_opens_whole():
+    document = json.loads((SAMPLES / "format-1-machine.json").read_text())
+    assert from_document(document, "file") == MACHINE
+    assert to_document(MACHINE).items() >= document.items()
+
+
+def test_an_environments_record_of_format_1_opens_whole_and_a_newer_one_is_refused(tmp_path):
+    text = (SAMPLES / "format-1-record.json").read_text()
+    (path := tmp_path / record.RECORD_PATH).parent.mkdir(parents=True)
+    path.write_text(text)
+    assert json.loads(json.dumps({"format": 1, **asdict(record.read(tmp_path))})) == json.loads(text)
+    path.write_text(text.replace('"format": 1', '"format": 2'))
+    with pytest.raises(Refusal, match="newer format"):
+        record.read(tmp_path)
+
+
+def test_a_lock_states_the_hardware_that_it_serves():
+    serves = locked.served(*lockfile.loads(SAMPLE, "lock"))
+    assert serves["driver"] == "460.27.03"
+    assert {"5.0", "8.6", "8.9"} <= set(serves["compute_capabilities"])
+    assert not {"3.0", "3.7"} & set(serves["compute_capabilities"])
+
+
 @pytest.mark.parametrize(
-    ("change", "words"),
+    ("old", "new", "words"),
     [
-        (lambda text: text[: len(text) // 2], "damaged"),
-        (lambda text: "", "damaged"),
-        (lambda text: "[", "damaged"),
-        (lambda text: text.replace('{"format": 1, "specs"', '{"format": 2, "specs"'), "newer format"),
+        ('{"format": 1, "specs"', '{"format": 2, "specs"', "newer format"),
+        ("version: 1\n", "version: 2\n", "newer format"),
+        ('[{"format": 1, "platform"', '[{"format": 2, "platform"', "Update conda-gpu"),
+        ("name: einops", "name: --index-url", "no package name"),
+        ("version: 0.8.0", 'version: "0.8.0\\n--no-index"', "no version"),
+        ("https://example.org/files/einops", "-e ../einops", "no address"),
+        ("python-3.10.8-0.conda", "..%2F..%2Fpython-3.10.8-0.conda", "not the name of a conda package"),
+        ("c" * 64, "c" * 63, "no sha256"),
+        ("cudatoolkit: 11.*", "absent: 11.*", "needs absent"),
     ],
 )
-def test_a_damaged_or_newer_lock_is_refused(change, words):
+def test_a_newer_or_doctored_lock_is_refused(old, new, words):
+    assert old in SAMPLE
     with pytest.raises(Refusal, match=words):
-        lockfile.loads(change(SAMPLE.read_text()), "lock")
+        lockfile.loads(SAMPLE.replace(old, new), "lock")
+
+
+def test_credentials_in_anothers_lock_are_dropped():
+    text = SAMPLE.replace("https://example.org/", "https://ann:s3cret@example.org/t/s3cret/")
+    assert "s3cret" not in lockfile.dumps(lockfile.loads(text, "lock"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gbk"])
+def test_a_lock_reads_the_same_however_it_was_saved(encoding, tmp_path):
+    (tmp_path / "lock").write_text(f"# 实验室\n{SAMPLE}", encoding=encoding, newline="\r\n")
+    assert lockfiles.read(tmp_path / "lock") == lockfile.loads(SAMPLE, "lock")
+
+
+def test_an_oversized_lock_is_refused_with_the_limit(tmp_path):
+    (tmp_path / "lock").write_text(SAMPLE + "#" * lockfile.SIZE_LIMIT)
+    with pytest.raises(Refusal, match="4,194,304 bytes"):
+        lockfiles.read(tmp_path / "lock")

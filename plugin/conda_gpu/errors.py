@@ -32,6 +32,8 @@ class Cause(str, Enum):
     INSTALL_FAILED = "install-failed"
     ENVIRONMENT_EXISTS = "environment-exists"
     DISK_FULL = "disk-full"
+    WRONG_PLATFORM = "wrong-platform"
+    LOCK_OUTDATED = "lock-outdated"
     GUARDED = "guarded"
     ENVIRONMENT_BUSY = "environment-busy"
     CPU_BUILD = "cpu-build"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+from urllib.parse import unquote
 
 from .errors import Cause
 
@@ -84,6 +85,15 @@ class Package:
     size: int | None = None
     #: Name to version range, in the manager's own syntax.
     dependencies: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def depends(self) -> list[str]:
+        """A conda package's dependencies as conda spells them."""
+        return [f"{name} {limit}".strip() for name, limit in self.dependencies.items()]
+
+    @property
+    def filename(self) -> str:
+        return unquote(self.url.rpartition("/")[2])
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ def conda_subcommands() -> Iterator[types.CondaSubcommand]:
     for name, summary in (
         ("create", "Create a deep-learning environment that fits the NVIDIA driver and card."),
         ("install", "Add to an environment or change it, keeping its GPU stack working."),
+        ("lock", "Write a lockfile for one machine or many, without installing."),
         ("info", "Show the NVIDIA driver, the cards, and the newest framework releases that they can run."),
     ):
         parser = getattr(options, name)

@@ -107,7 +107,8 @@ def test_it_reads_the_driver_asks_installs_and_locks(conda, driver, world):
         kinds = ("md5", "sha256") if package["manager"] == "conda" else ("sha256",)
         assert package["hash"] == {kind: hashlib.new(kind, data).hexdigest() for kind in kinds}
     record = json.loads(lock["metadata"]["custom_metadata"]["conda_gpu"])
-    assert (record["pip"], record["machines"][0]["driver"]["version"]) == (["einops"], "535.104.05")
+    (machine,) = record["platforms"]["linux-64"]["machines"]
+    assert (record["pip"], machine["driver"]["version"]) == (["einops"], "535.104.05")
 
 
 @installs

@@ -92,21 +92,14 @@ def test_without_the_plugin_the_pins_still_bind(conda, prefix):
 @pytest.mark.skipif(not shutil.which("micromamba"), reason="needs micromamba")
 def test_micromamba_is_bound_by_the_pins(conda, prefix):
     def micromamba(*arguments):
-        options = [
-            "-qy",
-            "-p",
-            prefix,
-            "-r",
-            conda.home / "mamba",
-            "--no-rc",
-            "--override-channels",
-            "-c",
-            conda.channel,
-        ]
-        return conda.run(["micromamba", *arguments, *map(str, options)], CONDA_OVERRIDE_CUDA="13.0")
+        options = ["-y", "-p", prefix, "-r", conda.home / "mamba", "--no-rc", "--override-channels", "-c"]
+        return conda.run(
+            ["micromamba", *arguments, *map(str, options), conda.channel], CONDA_OVERRIDE_CUDA="13.0", CONDARC=None
+        )
 
     before = stack(conda)
-    assert micromamba("install", "pandas").status == 0
+    done = micromamba("install", "pandas")
+    assert done.status == 0, done
     assert micromamba("update", "--all").status == 0
     for spec in ("cudnn=9.12", "tensorflow-hub"):
         done = micromamba("install", spec)

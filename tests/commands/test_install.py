@@ -20,7 +20,7 @@ def changed(done):
 
 
 def lock(conda):
-    return lockfile.loads((conda.envs / "dl" / lockfile.LOCK_PATH).read_text(), "the lock")
+    return lockfile.loads((conda.envs / "dl" / lockfile.LOCK_PATH).read_text(), "the lock")[0]
 
 
 def pip(conda, *arguments):

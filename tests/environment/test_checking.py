@@ -35,7 +35,7 @@ def check(prefix, tmp_path, monkeypatch):
     def run(training="pass", cards=("RTX 3060", "T4"), local=True, **options):
         script = f"import os, time\ndef cards(): return {list(cards)}\ndef train(card):\n    {training}\n"
         (tmp_path / "scripts" / "train_tensorflow.py").write_text(script)
-        lock = lockfile.loads((prefix / lockfile.LOCK_PATH).read_text(), "the lock")
+        lock = lockfile.loads((prefix / lockfile.LOCK_PATH).read_text(), "the lock")[0]
         lock = replace(lock, machines=tuple(replace(machine, local=local) for machine in lock.machines))
         return checking.check(Layout(prefix, lock), **options)
 

@@ -7,7 +7,7 @@ from conda.base.context import context, reset_context
 from conda_gpu.conda_api import settings
 from conda_gpu.errors import Refusal
 from conda_gpu.machine import choose_machines
-from conda_gpu.planning.planner import plan
+from conda_gpu.planning import planner as planner_module
 from conda_gpu.planning.request import parse_request
 from conda_gpu.wheels import WheelIndex, pip_settings
 from support.real_conda import Conda
@@ -29,7 +29,7 @@ class Planner:
         self.solves.clear()
         chosen = replace(pip_settings(options.pop("index", None)), **options.pop("settings", {}))
         with WheelIndex(chosen, settings.session_for, settings.cache_dir()) as index:
-            return plan(request, machines, index, report=self.solves.append, **options)
+            return planner_module.Planner(index, report=self.solves.append, **options).plan(request, machines)
 
     def refusal(self, *arguments, **options):
         with pytest.raises(Refusal) as caught:

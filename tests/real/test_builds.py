@@ -28,12 +28,6 @@ print(*(path for path in paths if "libcuda." not in path and "libcurl" not in pa
 """
 
 
-@pytest.fixture
-def prefix(tmp_path):
-    yield tmp_path / "dl"
-    shutil.rmtree(tmp_path / "dl", ignore_errors=True)
-
-
 def create(prefix, variables, *arguments):
     options = ["-p", prefix, "--json", "--override-channels", "-c", "conda-forge"]
     command = [sys.executable, "-m", "conda", "gpu-create", *arguments, *options]
@@ -42,7 +36,7 @@ def create(prefix, variables, *arguments):
 
 
 def assert_works(prefix, variables, tmp_path):
-    layout = Layout(prefix, lockfile.loads((prefix / lockfile.LOCK_PATH).read_text(), "the lock"))
+    layout = Layout(prefix, lockfile.loads((prefix / lockfile.LOCK_PATH).read_text(), "the lock")[0])
     # A system CUDA on the library path, as `module load cuda` leaves it, must lose.
     rival = tmp_path / "system-cuda"
     rival.mkdir(exist_ok=True)
@@ -121,7 +115,7 @@ def test_builds_another_framework_with_code_for_the_card(arguments, manager, ste
     (stack,) = plan["frameworks"]
     assert (stack["manager"], stack["kernels"]) == (manager, "native")
 
-    layout = Layout(prefix, lockfile.loads((prefix / lockfile.LOCK_PATH).read_text(), "the lock"))
+    layout = Layout(prefix, lockfile.loads((prefix / lockfile.LOCK_PATH).read_text(), "the lock")[0])
     own = scan_files(layout.binaries(frameworks()[stack["name"]].data["binaries"]))
     runtime = scan_files(filter(None, (layout.library(each.name) for each in libraries(stack["cuda"], stack["cudnn"]))))
     for found in (own, runtime):

@@ -1,9 +1,9 @@
-# Written by conda-gpu. `conda env create` leaves out the wheels in this file without a word;
-# conda-lock and micromamba install them.
+# Written by conda-gpu. Install it with `conda gpu-create -n NAME --lockfile FILE`, conda-lock or micromamba.
+# `conda env create` leaves out its wheels without a word.
 version: 1
 metadata:
   content_hash:
-    linux-64: d2b0a3fa3f1c80a4e322d40455dbfc3765397b6c7896b3ee58f2eed07654ff00
+    linux-64: 6e5199a5fc21a983a07247fdfc4a744d0c3cecd828b9d7f5073d529e04eb365a
   channels:
   - url: https://example.org/lab
     used_env_vars: []
@@ -13,7 +13,7 @@ metadata:
   - conda-gpu
   custom_metadata:
     created_by: conda-gpu 0.1.0
-    conda_gpu: '{"format": 1, "specs": ["tensorflow=2.10"], "pip": ["einops"], "frameworks": [{"name": "tensorflow", "version": "2.10.1", "manager": "pip", "cuda": "11.8", "cudnn": "8.9.7.29", "kernels": "native"}], "machines": [{"format": 1, "platform": "linux-64", "driver": {"version": "535.104.05", "cuda": "12.2"}, "glibc": "2.28", "avx": true, "wsl": false, "gpus": [{"name": "GeForce RTX 3060", "compute_capability": "8.6", "memory_mib": 12288}]}]}'
+    conda_gpu: '{"format": 1, "specs": ["tensorflow=2.10"], "pip": ["einops"], "platforms": {"linux-64": {"frameworks": [{"name": "tensorflow", "version": "2.10.1", "manager": "pip", "cuda": "11.8", "cudnn": "8.9.7.29", "kernels": "native"}], "machines": [{"format": 1, "platform": "linux-64", "driver": {"version": "535.104.05", "cuda": "12.2"}, "glibc": "2.28", "avx": true, "wsl": false, "gpus": [{"name": "GeForce RTX 3060", "compute_capability": "8.6", "memory_mib": 12288}]}], "serves": {"driver": "460.27.03", "compute_capabilities": ["5.0", "5.2", "6.0", "6.1", "7.0", "7.5", "8.0", "8.6", "8.9", "9.0"]}, "count": 7}}}'
 package:
 - name: cudatoolkit
   version: 11.8.0
@@ -48,6 +48,19 @@ package:
   dependencies:
     python: 3.10.*
   url: https://example.org/lab/linux-64/numpy-1.26.4-py310_0.conda
+  hash:
+    md5: bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb
+    sha256: aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa
+  category: main
+  optional: false
+- name: pip
+  version: '25.0'
+  build: '0'
+  manager: conda
+  platform: linux-64
+  dependencies:
+    python: ''
+  url: https://example.org/lab/noarch/pip-25.0-0.conda
   hash:
     md5: bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb
     sha256: aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa

@@ -48,7 +48,9 @@ class Conda:
     def configure(self, **settings):
         lists = {"channels": [self.channel], "envs_dirs": [str(self.envs)], "pkgs_dirs": [str(self.cache)]}
         quiet = {"notify_outdated_conda": False, "number_channel_notices": 0, "report_errors": False}
-        (self.home / "condarc").write_text(json.dumps(lists | quiet | {"remote_max_retries": 0} | settings))
+        # Nothing listens there, so a channel that is named by mistake reaches no outside host.
+        network = {"remote_max_retries": 0, "channel_alias": "http://127.0.0.1:9"}
+        (self.home / "condarc").write_text(json.dumps(lists | quiet | network | settings))
 
     def command(self, *arguments):
         return [sys.executable, "-m", "conda", *map(str, arguments)]

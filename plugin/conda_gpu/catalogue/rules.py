@@ -14,8 +14,12 @@ from .ranges import order, series
 
 #: Where several causes hold, the one with the lowest number is reported.
 PRECEDENCE = {
+    Cause.WRONG_PLATFORM: 0,
     Cause.CONFLICT: 1,
     Cause.NO_GPU_BUILD: 2,
+    Cause.CPU_BUILD: 2,
+    Cause.MISSING_LIBRARY: 2,
+    Cause.WRONG_LIBRARY: 2,
     Cause.CARD_TOO_OLD: 3,
     Cause.CARD_TOO_NEW: 3,
     Cause.DRIVER_TOO_OLD: 4,

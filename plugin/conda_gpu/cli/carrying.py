@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
@@ -16,8 +16,8 @@ from ..environment import building, fetching
 from ..environment.changes import Changes
 from ..environment.site import Site
 from ..errors import Alternative, Cause, Refusal
-from ..model import Machine
-from ..planning.planner import Plan
+from ..model import Lock, Machine
+from ..planning.planner import Plan, Planner
 from ..wheels import WheelIndex, pip_settings
 from . import output, plans
 
@@ -31,7 +31,13 @@ def claimed_site(args: Namespace) -> Iterator[Site]:
         yield site
 
 
-def wheel_index(args: Namespace, *, vendor: bool = False) -> WheelIndex:
+def planner(args: Namespace, index: WheelIndex) -> Planner:
+    return Planner(index, args.allow_unsupported, output.progress)
+
+
+def wheel_index(args: Namespace, locks: Iterable[Lock] = ()) -> WheelIndex:
+    # A lock that has a vendor's wheel could not be planned again without that index.
+    vendor = any("+cu" in package.version for lock in locks for package in lock.managed_by("pip"))
     addresses: dict[str, str] = {}
     for framework in frameworks().values() if args.vendor_index or vendor else ():
         if address := context.plugins.gpu_vendor_indexes.get(framework.name, framework.data.get("vendor_index")):

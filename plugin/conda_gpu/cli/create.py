@@ -3,27 +3,65 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from contextlib import nullcontext
+from pathlib import Path
 
 from conda.base.context import context
 
 from ..conda_api import prefixes
+from ..environment import locating
 from ..environment.changes import Changes
-from ..errors import Alternative, Cause, Refusal
-from ..planning.planner import plan as make_plan
+from ..environment.site import Site
+from ..errors import Alternative, Cause, Refusal, as_typed
+from ..planning import holding
+from ..planning.planner import Plan
 from ..planning.request import parse_request
-from . import carrying, machines, output
+from ..wheels import WheelIndex
+from . import carrying, lockfiles, machines, output, plans
 
 
 def run(args: Namespace) -> int:
     request = parse_request(args.gpu_specs, args.pip, cpu=args.cpu)
-    with carrying.claimed_site(args) as site, carrying.wheel_index(args) as index:
+    if args.lockfile and request.items:
+        raise Refusal(
+            Cause.BAD_INPUT, "--lockfile installs exactly that lock: add packages afterwards with gpu-install."
+        )
+    files = {name: lockfiles.read(name) for name in args.lockfile}
+    with (
+        nullcontext() if args.download_folder else carrying.claimed_site(args) as site,
+        carrying.wheel_index(args, [lock for locks in files.values() for lock in locks]) as index,
+    ):
         targets = machines.from_options(args, need_gpu=not args.cpu)
-        carrying.check_platform(targets)
-        if site.occupied and not context.dry_run:
-            prefixes.check_changeable(site.prefix)
-            # conda asks no questions under --json.
-            if context.json and not context.always_yes:
-                replace = Alternative("Add -y to replace it, with everything in it.")
-                raise Refusal(Cause.ENVIRONMENT_EXISTS, f"The environment {site.prefix} exists.", [replace])
-        plan = make_plan(request, targets, index, allow_unsupported=args.allow_unsupported, report=output.progress)
-        return carrying.carry_out(args, site, plan, Changes(plan.lock.packages), index)
+        if site:
+            carrying.check_platform(targets)
+            _check_replaceable(site)
+        planner = carrying.planner(args, index)
+        if files:
+            name, plan = holding.pick(planner, files, targets)
+            packages = plan.lock.packages if context.dry_run else locating.located(plan.lock, Path(name).parent, index)
+        else:
+            plan = planner.plan(request, targets)
+            packages = plan.lock.packages
+        if site:
+            return carrying.carry_out(args, site, plan, Changes(packages), index)
+        return _download(plan, Changes(packages), Path(args.download_folder), index)
+
+
+def _check_replaceable(site: Site) -> None:
+    if site.occupied and not context.dry_run:
+        prefixes.check_changeable(site.prefix)
+        # conda asks no questions under --json.
+        if context.json and not context.always_yes:
+            replace = Alternative("Add -y to replace it, with everything in it.")
+            raise Refusal(Cause.ENVIRONMENT_EXISTS, f"The environment {site.prefix} exists.", [replace])
+
+
+def _download(plan: Plan, changes: Changes, folder: Path, index: WheelIndex) -> int:
+    plans.show_plan(plan, None)
+    path = None if context.dry_run else str(locating.gather(plan.lock, changes.add, folder, index))
+    command = as_typed(["conda", "gpu-create", "-n", "NAME", "--offline", "--lockfile", path or ""])
+    output.say(
+        f"Downloaded. With no network, install it with: {command}" if path else "Dry run: nothing was downloaded."
+    )
+    output.document(plans.plan_document(plan, changes) | {"lockfile": path, "dry_run": bool(context.dry_run)})
+    return 0

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from conda.base.context import context
 
-from .. import lockfile
 from ..catalogue.cuda import runtime_of
 from ..conda_api import prefixes
 from ..conda_api.installed import read_installed
@@ -17,13 +16,11 @@ from ..environment import building
 from ..environment.changes import changes
 from ..environment.guard import record
 from ..errors import Alternative, Cause, Refusal
-from ..inputs.text import read_text
 from ..machine import detect
 from ..model import Lock, Machine
 from ..planning.changing import Existing
-from ..planning.planner import plan as make_plan
 from ..planning.request import parse_request
-from . import carrying, machines, output
+from . import carrying, lockfiles, machines, output
 
 
 def run(args: Namespace) -> int:
@@ -36,7 +33,7 @@ def run(args: Namespace) -> int:
         if args.lift_guard:
             return _lift(site.prefix, args)
 
-        lock, warnings = _read_lock(site.prefix)
+        lock, warnings = lockfiles.of_environment(site.prefix)
         # Adding a package is no reason to move a stack, not even on a login node with another card or none.
         as_recorded = bool(lock and request.items and not machines.described(args))
         if lock and as_recorded:
@@ -45,28 +42,12 @@ def run(args: Namespace) -> int:
         carrying.check_platform(targets)
 
         installed = read_installed(site.prefix)
-        # An environment that has a vendor's wheel could not be planned again without that index.
-        vendor = bool(lock and any("+cu" in package.version for package in lock.managed_by("pip")))
-        index = closing.enter_context(carrying.wheel_index(args, vendor=vendor))
+        index = closing.enter_context(carrying.wheel_index(args, [lock] if lock else []))
         pins = tuple(record.user_pins(site.prefix))
         existing = Existing(installed, lock, pins, building.supporting(lock) if lock else frozenset())
-        plan = make_plan(
-            request, targets, index, existing=existing, allow_unsupported=args.allow_unsupported, report=output.progress
-        )
+        plan = carrying.planner(args, index).plan(request, targets, existing)
         plan = replace(plan, warnings=(*warnings, *plan.warnings))
         return carrying.carry_out(args, site, plan, changes(plan.lock, installed, lock), index)
-
-
-def _read_lock(prefix: Path) -> tuple[Lock | None, list[str]]:
-    path = prefix / lockfile.LOCK_PATH
-    if not path.exists():
-        return None, []
-    try:
-        return lockfile.loads(read_text(path, limit=lockfile.SIZE_LIMIT), str(path)), []
-    except lockfile.NewerFormat:
-        raise
-    except Refusal as damaged:
-        return None, [f"{damaged.message} It is made anew from what is installed."]
 
 
 def _recorded(lock: Lock) -> tuple[Machine, ...]:

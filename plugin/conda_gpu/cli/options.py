@@ -9,10 +9,45 @@ from conda.cli import helpers
 
 def create(parser: ArgumentParser) -> None:
     _planning(parser, "Default: the newest TensorFlow that fits.")
+    _installing(parser)
+    parser.add_argument(
+        "--lockfile",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="Install exactly this lock. Of several, the one that fits.",
+    )
+    parser.add_argument(
+        "--download-only",
+        dest="download_folder",
+        metavar="FOLDER",
+        help="Install nothing: put the lock and its files in FOLDER.",
+    )
+
+
+def lock(parser: ArgumentParser) -> None:
+    _planning(parser, "Default: those of the lock that is there, or else the newest TensorFlow that fits.")
+    group = parser.add_argument_group("The lock")
+    group.add_argument(
+        "-o", "--output", dest="lock_output", default="conda-lock.yml", metavar="FILE", help="Default: conda-lock.yml."
+    )
+    either = group.add_mutually_exclusive_group()
+    either.add_argument(
+        "--update", nargs="*", action="extend", metavar="NAME", help="Move these pins, or with no name all of them."
+    )
+    either.add_argument(
+        "--check", action="store_true", help="Only tell whether it matches the request and the machines."
+    )
+    group.add_argument("--export", metavar="FOLDER", help="Also write files for plain conda and pip there.")
+
+
+def _installing(parser: ArgumentParser) -> None:
+    parser.add_argument("--no-check", action="store_true", help="Skip the self-test after installing.")
 
 
 def install(parser: ArgumentParser) -> None:
     _planning(parser, "With none, the environment is refitted to this machine.")
+    _installing(parser)
     parser.add_argument("--lift-guard", action="store_true", help="Let conda and pip change the GPU stack from now on.")
 
 
@@ -35,7 +70,6 @@ def _planning(parser: ArgumentParser, without_specs: str) -> None:
     what.add_argument(
         "--allow-unsupported", action="store_true", help="Install a stack that the rules refuse, with a warning."
     )
-    what.add_argument("--no-check", action="store_true", help="Skip the self-test after installing.")
     _machine(parser)
     helpers.add_parser_prefix(parser)
     helpers.add_parser_channels(parser)

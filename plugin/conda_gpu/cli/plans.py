@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -33,26 +34,36 @@ def plan_document(plan: Plan, changes: Changes) -> dict[str, Any]:
     }
 
 
-def show_plan(plan: Plan, changes: Changes, download: int) -> None:
+def show_plan(plan: Plan, changes: Changes | None, download: int = 0) -> None:
     lock = plan.lock
     output.say("", *dict.fromkeys(map(machines.headline, lock.machines)), "")
     output.say(*output.table((reason.name, reason.version, reason.why) for reason in plan.reasons))
-    size = f"{human_bytes(download)} to download" if download else "nothing more to download"
-    if not all(package.size for package in changes.add):
-        size = f"at least {human_bytes(download)} to download"
-    output.say(f"  {len(lock.packages)} packages in all, {size}{'' if context.verbosity else ' (-v lists them)'}", "")
+    size = ""
+    if changes:
+        bound = "" if all(package.size for package in changes.add) else "at least "
+        size = f", {bound}{human_bytes(download)} to download" if download else "" if bound else ", nothing to download"
+    output.say(f"  {len(lock.packages)} packages in all{size}{'' if context.verbosity else ' (-v lists them)'}", "")
     if context.verbosity:
         rows = (
             (p.name, p.version, p.build or "wheel", human_bytes(p.size) if p.size else "")
             for p in sorted(lock.packages, key=lambda package: package.name)
         )
         output.say(*output.table(rows), "")
-    if changes.in_place:
+    if changes and changes.in_place:
         added = [f"{package.name} {package.version}" for package in changes.add]
         gone = sorted({*changes.unlink, *changes.uninstall} - {package.name for package in changes.add})
         output.say(f"To install: {', '.join(added) or 'nothing'}", f"To remove: {', '.join(gone) or 'nothing'}", "")
     for warning in plan.warnings:
         output.say(f"Warning: {warning}")
+
+
+def show_lock(serves: Mapping[str, Any], moved: Sequence[Mapping[str, str | None]]) -> None:
+    if serves["driver"]:
+        cards = ", ".join(serves["compute_capabilities"])
+        output.say(f"It needs driver {serves['driver']} or newer for these cards, and serves compute {cards}.")
+    if moved:
+        rows = ((str(each["name"]), each["from"] or "(new)", "->", each["to"] or "(gone)") for each in moved)
+        output.say("Changed:", *output.table(rows))
 
 
 def verdict_document(verdict: Verdict) -> dict[str, Any]:

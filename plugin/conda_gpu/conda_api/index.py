@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cache
 
 from conda import CondaError
@@ -25,11 +26,16 @@ _query_all = getattr(subdir_data, "query_all", subdir_data.SubdirData.query_all)
 class ChannelIndex:
     """The records of some channels for conda's current platform, read by name as they are asked for."""
 
-    def __init__(self, channels: Sequence[str], installed: Mapping[str, PackageRecord] | None = None) -> None:
-        """What is `installed` counts as on offer, though its channel may be gone."""
-        self._installed = installed or {}
+    def __init__(self, channels: Sequence[str]) -> None:
         self.channels = tuple(channels)
+        self._installed: Mapping[str, PackageRecord] = {}
         self._records: dict[tuple[str, str | None], tuple[PackageRecord, ...]] = {}
+
+    def beside(self, installed: Mapping[str, PackageRecord]) -> ChannelIndex:
+        """The same index, where what is installed is on offer too, though its channel may be gone."""
+        other = copy(self)
+        other._installed = installed
+        return other
 
     def matching(self, spec: MatchSpec | str) -> list[PackageRecord]:
         spec = MatchSpec(spec)

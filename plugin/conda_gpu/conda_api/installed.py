@@ -12,11 +12,12 @@ from conda import CondaError
 from conda.core.prefix_data import PrefixData
 from conda.history import History
 from conda.models.match_spec import MatchSpec
-from conda.models.records import PrefixRecord
+from conda.models.records import PackageRecord
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from ..errors import Cause, Refusal
+from ..model import Package
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,29 @@ class Distribution:
 
 @dataclass(frozen=True)
 class Installed:
-    records: Mapping[str, PrefixRecord] = field(default_factory=dict)
+    records: Mapping[str, PackageRecord] = field(default_factory=dict)
     wheels: Mapping[str, Distribution] = field(default_factory=dict)
     #: What the user has asked conda for, by name.
     history: Mapping[str, MatchSpec] = field(default_factory=dict)
+    #: They are an earlier lock's pins and no environment: what the request no longer needs is dropped.
+    wishes: bool = False
+
+
+def as_record(package: Package) -> PackageRecord:
+    number = (package.build or "").rpartition("_")[2]
+    hashes = {kind: value for kind, value in (("md5", package.md5), ("sha256", package.sha256)) if value}
+    return PackageRecord(
+        name=package.name,
+        version=package.version,
+        build=package.build,
+        build_number=int(number) if number.isdigit() else 0,
+        depends=package.depends,
+        channel=package.url.rpartition("/")[0],
+        subdir=package.url.rsplit("/", 2)[-2],
+        fn=package.filename,
+        url=package.url,
+        **hashes,
+    )
 
 
 def read_installed(prefix: Path) -> Installed:

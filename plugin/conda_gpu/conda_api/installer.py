@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import locale
+import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext, redirect_stdout, suppress
@@ -12,11 +13,13 @@ from pathlib import Path
 
 from conda import CondaError, CondaMultiError
 from conda.base.context import context
+from conda.common.path import url_to_path
 from conda.core.envs_manager import get_user_environments_txt_file
 from conda.core.link import PrefixSetup, UnlinkLinkTransaction
 from conda.core.package_cache_data import PackageCacheData, ProgressiveFetchExtract
 from conda.core.prefix_data import PrefixData
 from conda.exceptions import CondaSignalInterrupt
+from conda.gateways.connection.download import download
 from conda.gateways.disk.read import compute_sum
 from conda.models.match_spec import MatchSpec
 from conda.models.prefix_graph import PrefixGraph
@@ -25,6 +28,7 @@ from conda.models.records import PackageCacheRecord, PackageRecord
 from ..errors import Alternative, Cause, Refusal, without_credentials
 from ..model import Package
 from .settings import with_credentials
+from .solver import to_package
 
 # conda tries once, and resumes a cut download when asked again.
 _ATTEMPTS = 4
@@ -47,15 +51,34 @@ def fetch(packages: Sequence[Package]) -> list[Package]:
             raise Refusal(Cause.DOWNLOAD_FAILED, f"Not in conda's cache: {names}.", [Alternative("Drop --offline.")])
         if attempt == _ATTEMPTS:
             break
+        for package in missing:
+            _check_local(package)
         try:
             with _quiet():
                 specs = [MatchSpec(with_credentials(package.url), **_hashes(package)) for package in missing]
                 ProgressiveFetchExtract(specs).execute()
         except (CondaError, OSError) as error:
             failure = _explain(error)
-    files = ", ".join(package.url.rsplit("/", 1)[-1] for package in missing)
+    files = ", ".join(package.filename for package in missing)
     again = Alternative("Run the command again: what has arrived is kept.")
     raise Refusal(Cause.DOWNLOAD_FAILED, f"Could not download and unpack {files}.\n{failure}", [again])
+
+
+def save(package: Package, path: Path) -> Package:
+    """Puts a package's archive at `path`, checking its hash. Returns the package with both of its hashes."""
+    if not _is_whole(package, path) and (record := cached(package)) and record.is_fetched:
+        shutil.copyfile(record.package_tarball_full_path, path)
+    failure = ""
+    for _ in range(_ATTEMPTS):
+        if not _is_whole(package, path):
+            try:
+                path.unlink(missing_ok=True)
+                download(with_credentials(package.url), str(path), **_hashes(package))
+            except (CondaError, OSError) as error:
+                failure = _explain(error)
+                continue
+        return replace(package, md5=compute_sum(path, "md5"), sha256=compute_sum(path, "sha256"))
+    raise Refusal(Cause.DOWNLOAD_FAILED, f"Could not download {package.filename}.\n{failure}")
 
 
 def link(
@@ -63,12 +86,7 @@ def link(
 ) -> None:
     """Link fetched packages, after unlinking the named ones. Later solves treat `history` as requested."""
     # A package's own metadata may be out of date: the lock has its dependencies as the channel corrected them.
-    records = [
-        PackageRecord.from_objects(
-            cached(p), depends=[f"{name} {limit}".strip() for name, limit in p.dependencies.items()]
-        )
-        for p in packages
-    ]
+    records = [PackageRecord.from_objects(cached(package), depends=package.depends) for package in packages]
     PrefixData._cache_.clear()
     leaving = [PrefixData(prefix).get(name) for name in unlink]
     setup = PrefixSetup(
@@ -113,6 +131,17 @@ def _hashes(package: Package) -> dict[str, str]:
     return {"md5": package.md5} if package.md5 else {}
 
 
+def _is_whole(package: Package, path: Path) -> bool:
+    return path.is_file() and all(compute_sum(path, kind) == value for kind, value in _hashes(package).items())
+
+
+def _check_local(package: Package) -> None:
+    """conda checks only what it downloads. A file that it copies is recorded under whatever hash it was told."""
+    path = Path(url_to_path(package.url)) if package.url.startswith("file:") else None
+    if path and path.is_file() and not _is_whole(package, path):
+        raise Refusal(Cause.DOWNLOAD_FAILED, f"{path} does not have the hash that is stated for it.")
+
+
 def _with_hashes(package: Package) -> Package:
     record = cached(package)
     assert record
@@ -121,7 +150,9 @@ def _with_hashes(package: Package) -> Package:
         known = getattr(package, kind) or record.get(kind, None)
         return known or (compute_sum(record.package_tarball_full_path, kind) if record.is_fetched else None)
 
-    return replace(package, md5=digest("md5"), sha256=digest("sha256"))
+    # An explicit list states no dependencies.
+    dependencies = package.dependencies or to_package(record).dependencies
+    return replace(package, md5=digest("md5"), sha256=digest("sha256"), dependencies=dependencies)
 
 
 def _quiet(*, silent: bool = False) -> redirect_stdout[io.StringIO] | nullcontext[None]:

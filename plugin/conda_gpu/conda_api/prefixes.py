@@ -36,6 +36,12 @@ def target_prefix() -> Path:
     return prefix
 
 
+def existing_prefix() -> Path:
+    if not ((prefix := Path(context.target_prefix)) / "conda-meta").is_dir():
+        raise Refusal(Cause.BAD_INPUT, f"There is no environment at {prefix}.")
+    return prefix
+
+
 def check_changeable(prefix: Path) -> None:
     other = Alternative("Choose another name or folder.")
     if not (prefix / "conda-meta").is_dir():

@@ -6,7 +6,7 @@ import ctypes
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import requests
@@ -19,7 +19,7 @@ from conda.plugins.virtual_packages import cuda
 from ..errors import Alternative, Cause, Refusal, without_credentials
 
 # Seconds: long enough that one plan asks each channel for its index once.
-_INDEX_LIFETIME = 600
+_INDEX_LIFETIME = 3600
 
 
 def channels(recorded: Sequence[str] = ()) -> tuple[str, ...]:
@@ -68,8 +68,6 @@ def targeting(platform: str, cuda_version: str | None, glibc: str | None) -> Ite
         "CONDA_OVERRIDE_CUDA": cuda_version or "",
         "CONDA_NOTIFY_OUTDATED_CONDA": "false",
     }
-    if context.local_repodata_ttl == 1:  # The default: a mirror that sends no cache headers is asked for every solve.
-        variables["CONDA_LOCAL_REPODATA_TTL"] = str(_INDEX_LIFETIME)
     if sys.platform == "win32" and not (cache := PackageCacheData.first_writable().pkgs_dir).isascii():
         # libmamba takes every channel for empty where its index is cached under a Chinese path. A short name is ASCII.
         short = ctypes.create_unicode_buffer(32768)
@@ -82,6 +80,11 @@ def targeting(platform: str, cuda_version: str | None, glibc: str | None) -> Ite
         variables |= {"CONDA_OVERRIDE_WIN": "10", "CONDA_OVERRIDE_LINUX": "4.18"}
     with _variables(variables):
         yield
+
+
+def reusing_indexes() -> AbstractContextManager[None]:
+    """For after the channels have been read: by default, conda would ask them again for every solve."""
+    return _variables({"CONDA_LOCAL_REPODATA_TTL": str(max(_INDEX_LIFETIME, context.local_repodata_ttl))})
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from conda import exceptions
 from conda.base.constants import UpdateModifier
 from conda.base.context import context
 from conda.models.match_spec import MatchSpec
-from conda.models.records import PackageRecord, PrefixRecord
+from conda.models.records import PackageRecord
 
 from ..errors import without_credentials
 from ..model import Package
@@ -32,7 +32,7 @@ class Unsolvable(Exception):
 
 
 def solve(
-    channels: Sequence[str], specs: Iterable[MatchSpec], pins: Iterable[MatchSpec], keep: Sequence[PrefixRecord] = ()
+    channels: Sequence[str], specs: Iterable[MatchSpec], pins: Iterable[MatchSpec], keep: Sequence[PackageRecord] = ()
 ) -> tuple[PackageRecord, ...]:
     """Solve for `specs`. A pin limits a package only if it is needed. What is in `keep` changes only if it must."""
     # The solvers keep one spec for each name, and differ in which, so those of a name are merged first.
@@ -47,6 +47,10 @@ def solve(
     pinned = [spec for spec in merged if spec not in new and not spec.is_name_only_spec]
     if kept and not new and _whole(kept):
         return tuple(kept.values())
+    # A solver wants to be asked for something.
+    unchanged = next(
+        (MatchSpec(name=name, version=f"=={record.version}") for name, record in kept.items() if name == "pip"), None
+    )
     backend = context.plugin_manager.get_cached_solver_backend()
     with tempfile.TemporaryDirectory() as prefix, redirect_stdout(io.StringIO()):
         meta = Path(prefix, "conda-meta")
@@ -59,7 +63,7 @@ def solve(
         failure = None
         for modifier in [UpdateModifier.FREEZE_INSTALLED] * bool(kept) + [UpdateModifier.UPDATE_SPECS]:
             try:
-                solver = backend(prefix, channels, context.subdirs, specs_to_add=new or [MatchSpec("pip")])
+                solver = backend(prefix, channels, context.subdirs, specs_to_add=new or [unchanged])
                 records = tuple(solver.solve_final_state(update_modifier=modifier, ignore_pinned=False))
             except _FAILURES as error:
                 failure = without_credentials(str(error).strip())
@@ -69,6 +73,16 @@ def solve(
                 return records
             failure = f"It would have to remove {', '.join(sorted(dropped))}."
         raise Unsolvable(failure)
+
+
+def needed(records: Iterable[PackageRecord], names: Iterable[str]) -> tuple[PackageRecord, ...]:
+    """The named records, and all that they depend on."""
+    by_name = {record.name: record for record in records}
+    reached = list(dict.fromkeys(names))
+    for name in reached:
+        others = (MatchSpec(entry).name for entry in by_name[name].depends)
+        reached += [other for other in dict.fromkeys(others) if other in by_name and other not in reached]
+    return tuple(by_name[name] for name in reached)
 
 
 def _whole(records: Mapping[str, PackageRecord]) -> bool:

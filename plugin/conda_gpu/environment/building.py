@@ -40,7 +40,7 @@ def build(site: Site, fetched: Fetched, *, self_test: bool, tolerant: bool = Fal
         wire(layout)
         path = site.prefix / lockfile.LOCK_PATH
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(lockfile.dumps(lock), encoding="utf-8", newline="\n")
+        path.write_text(lockfile.dumps([lock]), encoding="utf-8", newline="\n")
         record.install(site.prefix, lock)
         with progress.working("Reading the GPU code in what was installed"):
             findings = scan_installed(layout, "warning" if tolerant else "error")

@@ -53,20 +53,23 @@ def check_space(changes: Changes, index: WheelIndex, beside: Path) -> None:
 
 
 def fetch(lock: Lock, changes: Changes, index: WheelIndex) -> Fetched:
-    done = installer.fetch(changes.added("conda"))
+    """The files come from the addresses in `changes`. The lock keeps its own."""
+    added = {package.name for package in changes.added("pip")}
     # A wheel that stays is needed too where the index does not state its hash.
-    wheels = [package for package in lock.managed_by("pip") if package in changes.add or not package.sha256]
+    unhashed = [package for package in lock.managed_by("pip") if not package.sha256 and package.name not in added]
+    conda = installer.fetch(changes.added("conda"))
+    wheels, files = fetch_wheels([*changes.added("pip"), *unhashed], index)
+    done = {(package.manager, package.name): package for package in (*conda, *wheels)}
+    packages = tuple(replace(done.get((p.manager, p.name), p), url=p.url) for p in lock.packages)
+    add = tuple(done[package.manager, package.name] for package in changes.add)
+    return Fetched(replace(lock, packages=packages), replace(changes, add=add), files)
+
+
+def fetch_wheels(wheels: Sequence[Package], index: WheelIndex) -> tuple[list[Package], dict[str, Path]]:
+    """The packages, each with its sha256, and their files."""
     with progress.download_bar("wheels", [p for p in wheels if not is_cached(index, p)]) as advance:
         files = download(index, wheels, advance)
-    done += [replace(package, sha256=package.sha256 or sha256_of(files[package.name])) for package in wheels]
-    hashed = {(package.manager, package.name): package for package in done}
-
-    def completed(packages: Sequence[Package]) -> tuple[Package, ...]:
-        return tuple(hashed.get((package.manager, package.name), package) for package in packages)
-
-    return Fetched(
-        replace(lock, packages=completed(lock.packages)), replace(changes, add=completed(changes.add)), files
-    )
+    return [replace(package, sha256=package.sha256 or sha256_of(files[package.name])) for package in wheels], files
 
 
 def _size(packages: Sequence[Package]) -> int:

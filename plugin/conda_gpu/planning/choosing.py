@@ -36,7 +36,7 @@ class Outcome:
 def choose(search: Search, near: Mapping[Framework, str] | None = None) -> Outcome:
     rejections: list[Rejection] = []
     solving = Solving(search)
-    for combination in _combinations(search, near or {}, rejections):
+    for combination in combinations(search, near or {}, rejections):
         for route, toolkit, python in _ways(search, combination):
             try:
                 recipe = prepare(search, combination, python, route, toolkit)
@@ -48,7 +48,7 @@ def choose(search: Search, near: Mapping[Framework, str] | None = None) -> Outco
     return Outcome(rejections)
 
 
-def _combinations(search: Search, near: Mapping[Framework, str], rejections: list[Rejection]) -> Iterator[Combination]:
+def combinations(search: Search, near: Mapping[Framework, str], rejections: list[Rejection]) -> Iterator[Combination]:
     """One offer for each framework. Those that are together the fewest releases behind come first."""
     frameworks = search.request.frameworks
     if len(frameworks) == 1:

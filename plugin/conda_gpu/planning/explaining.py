@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from urllib.parse import unquote
 
 from ..catalogue import cuda as catalogue
 from ..catalogue import packages, rules, survey
-from ..catalogue.drivers import driver_runs
+from ..catalogue.drivers import driver_runs, is_jetson
 from ..catalogue.frameworks import Build, framework_of
 from ..catalogue.measured import measurement
 from ..catalogue.ranges import order, overlap, series
 from ..errors import Cause
+from ..model import Machine
+from . import fleet
 from .choosing import Outcome
 from .implying import gpu_packages
 from .recipe import Recipe
@@ -55,7 +56,7 @@ def reasons(search: Search, recipe: Recipe, outcome: Outcome) -> Iterator[Reason
     for name, build in matched.items():
         if name in chosen:
             yield Reason(name, chosen[name].version, f"matches {build.framework.title} {build.release.series}")
-    why = "as installed" if recipe.python == search.present_python else "the newest that all of the packages have"
+    why = search.as_before if recipe.python == search.present_python else "the newest that all of the packages have"
     yield Reason("python", chosen["python"].version, "as requested" if search.request.of("python") else why)
     for cap in (cap for build in recipe.builds for cap in build.caps):
         if package := chosen.get(cap.requirement.name):
@@ -71,13 +72,16 @@ def _why_build(search: Search, build: Build, outcome: Outcome) -> Iterator[str]:
         cards = "this card" if sum(len(machine.gpus) for machine in search.machines) == 1 else "every card"
         kernels = rules.kernels(build, search.machines)
         said = {"native": f"has code for {cards}", "jit": "runs through PTX", "none": "lacks code for a card"}[kernels]
-        files = [unquote(p.url.rpartition("/")[2]) for p in outcome.packages if p.name in framework.all_names]
+        files = [p.filename for p in outcome.packages if p.name in framework.all_names]
         yield f"{said} ({'measured' if any(map(measurement, files)) else 'inferred'})"
     if search.present(*framework.all_names) == (build.manager, build.full_version):
-        yield "as installed"
+        yield search.as_before
         return
     following = framework.following(build.release)
     if not (following and overlap(search.request.about(framework).versions("framework"), f"{following.series}.*")):
+        return
+    yield from fleet.laggards(framework, search.machines) if len(search.machines) > 1 else ()
+    if framework in search.ceiling:
         return
     # The next release up says best what holds this machine back. One that lacks machine code was never tried.
     tried = [
@@ -106,7 +110,7 @@ def _why_cuda(search: Search, need: Need, runtime: Runtime) -> str:
     if search.request.of("cuda"):
         return "as requested"
     if (present := search.present(*catalogue.CUDA_PACKAGES)) and series(present[1]) == runtime.cuda:
-        return "as installed"
+        return search.as_before
     if not supported(runtime.cuda):
         return "newer than the driver's, which runs every CUDA of its major version"
     if runtime.cuda == allowed[0]:
@@ -120,7 +124,7 @@ def _why_cudnn(search: Search, need: Need, runtime: Runtime) -> str:
     if search.request.of("cudnn"):
         return "as requested"
     if search.present("cudnn") == ("conda", runtime.cudnn):
-        return "as installed"
+        return search.as_before
     if any(build.brings_runtime for build in need.builds):
         return "the one that the wheel requires"
     for later in filter(None, catalogue.cudnn_samples(need.cudnn, runtime.cuda)):
@@ -129,18 +133,24 @@ def _why_cudnn(search: Search, need: Need, runtime: Runtime) -> str:
     return f"the newest on offer for CUDA {runtime.cuda} that {need} can load"
 
 
+def ptx_warnings(build: Build, machines: Sequence[Machine]) -> Iterator[str]:
+    for machine in machines:
+        for gpu in machine.gpus:
+            if build.code and build.code.support(gpu.capability) == "jit":
+                yield (
+                    f"{build} has only PTX for {rules.card(gpu)}. The driver compiles it at first use, which can "
+                    "take 30 minutes or more; the environment gets a CUDA cache large enough to do that once."
+                )
+                yield from build.framework.hints(machine, "kernels", "jit")
+
+
 def warnings(search: Search, recipe: Recipe, outcome: Outcome) -> Iterator[str]:
     for machine in search.machines:
         yield from machine.notes
+        if any(is_jetson(gpu.capability) for gpu in machine.gpus):
+            yield "These are builds for Arm servers. On a Jetson they are unverified, and JetPack's own may be needed."
     for build in recipe.builds if recipe.runtime else ():
-        for machine in search.machines:
-            for gpu in machine.gpus:
-                if build.code and build.code.support(gpu.capability) == "jit":
-                    yield (
-                        f"{build} has only PTX for {rules.card(gpu)}. The driver compiles it at first use, which can "
-                        "take 30 minutes or more; the environment gets a CUDA cache large enough to do that once."
-                    )
-                    yield from build.framework.hints(machine, "kernels", "jit")
+        yield from ptx_warnings(build, search.machines)
         if not build.verified:
             yield f"This build of {build} is not in the catalogue, so its GPU code is unverified until it is installed."
     for item in gpu_packages(search):
@@ -148,7 +158,7 @@ def warnings(search: Search, recipe: Recipe, outcome: Outcome) -> Iterator[str]:
     for rejection in outcome.rejections:
         if rejection.misfit.cause is Cause.DOWNLOAD_FAILED:
             yield f"Only conda's builds were considered. {rejection.misfit.message}."
-    if search.present_python not in (None, recipe.python):
+    if search.present_python not in (None, recipe.python) and not search.installed.wishes:
         lost = sorted(set(search.installed.wheels) - {packages.wheel_name(p.name) for p in outcome.packages})
         direct = [name for name in lost if not any(name in w.requires for w in search.installed.wheels.values())]
         if direct := [name for name in direct if not framework_of(name) and not name.startswith("nvidia-")]:

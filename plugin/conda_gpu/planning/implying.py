@@ -25,7 +25,17 @@ _PYTHONS = [f"3.{minor}.99" for minor in (12, 13, 11, 14, 10, 9, 8, 7, 6)]
 def completed(search: Search) -> Request:
     """With the frameworks that its packages depend on or that are installed, or else with the default one."""
     request = search.request
-    implied = {each for each in frameworks().values() if search.present(*each.data["names"])}
+    implied = {
+        each for each in frameworks().values() if search.present(*each.data["names"]) and not search.installed.wishes
+    }
+    # TensorFlow 2.12 requires JAX, which does not make JAX a framework of the environment.
+    wheels = search.installed.wheels
+    implied -= {
+        framework_of(other)
+        for name, wheel in wheels.items()
+        for other in wheel.requires
+        if framework_of(name) not in (None, framework_of(other))
+    }
     for item in request.of("other"):
         implied.update(filter(None, map(framework_of, _depends_on(search, item))))
     if not (request.frameworks or implied or request.of("cuda", "cudnn") or gpu_packages(search)):

@@ -1,20 +1,21 @@
-"""From a request and some machines to a lock, or to a refusal."""
+"""From a request and some machines of one platform to a lock, or to a refusal."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 
 from ..catalogue import rules
-from ..catalogue.frameworks import frameworks
+from ..catalogue.frameworks import Framework, frameworks
 from ..conda_api import settings
 from ..conda_api.index import ChannelIndex
 from ..errors import Cause, Refusal
 from ..model import Lock, Machine, Stack
 from ..wheels import WheelIndex
-from . import explaining, refusing
+from . import explaining, fleet, refusing
 from .changing import Existing, carried_over
-from .choosing import Outcome, choose
+from .choosing import Outcome, choose, combinations
 from .implying import completed
 from .request import Request
 from .search import Search
@@ -27,48 +28,70 @@ class Plan:
     warnings: tuple[str, ...]
 
 
-def plan(
-    request: Request,
-    machines: Sequence[Machine],
-    wheels: WheelIndex,
-    *,
-    existing: Existing | None = None,
-    allow_unsupported: bool = False,
-    report: Callable[[str], None] = lambda _: None,
-) -> Plan:
-    platforms = sorted({machine.platform for machine in machines})
-    if len(platforms) > 1:
-        raise Refusal(Cause.BAD_INPUT, f"One environment cannot serve both {platforms[0]} and {platforms[1]}.")
-    existing = existing or Existing()
-    channels = ChannelIndex(
-        settings.channels(existing.lock.channels if existing.lock else ()), existing.installed.records
-    )
-    search = Search(request, tuple(machines), channels, wheels, report, False, existing.installed, existing.pins)
-    report("Reading the channels and the wheel index")
-    with settings.targeting(search.platform, search.driver_cuda, search.glibc):
-        # The index answers while conda's is being read.
-        likely = request.frameworks or [next(iter(frameworks().values()))]
-        wheels.prefetch(
-            {build.distribution for f in likely for build in f.release_wheels(f.releases[0], search.platform)}
+@dataclass(frozen=True)
+class Planner:
+    wheels: WheelIndex
+    allow_unsupported: bool = False
+    #: Tells the user what is being waited for.
+    report: Callable[[str], None] = lambda _: None
+    _indexes: dict[object, ChannelIndex] = field(default_factory=dict)
+
+    def plan(
+        self,
+        request: Request,
+        machines: Sequence[Machine],
+        existing: Existing | None = None,
+        ceiling: Mapping[Framework, str] | None = None,
+    ) -> Plan:
+        """`ceiling` has the newest release to consider of some frameworks."""
+        with self._searching(request, machines, existing or Existing()) as search:
+            search = replace(search, ceiling=ceiling or {})
+            refusing.check_request(search)
+            outcome = choose(search)
+            if outcome.recipe:
+                return _plan(search, outcome)
+            refusal = refusing.explain(search, outcome.rejections)
+            if any(each.late for each in outcome.rejections) and (missing := refusing.missing_package(search)):
+                refusal = missing
+            if not (self.allow_unsupported and refusal.cause in refusing.UNSUPPORTED):
+                raise refusing.with_nearest(search, refusal)
+            search = replace(search, lenient=True)
+            with settings.targeting(search.platform, search.driver_cuda, search.glibc):
+                outcome = choose(search)
+            if not outcome.recipe:
+                raise refusing.explain(search, outcome.rejections)
+            return _plan(search, outcome, [f"Unsupported, and planned for --allow-unsupported. {refusal.message}"])
+
+    def releases(self, request: Request, machines: Sequence[Machine]) -> frozenset[tuple[str, ...]]:
+        """The releases on offer that the rules allow for these machines, one of each framework. Nothing is solved."""
+        with self._searching(request, machines, Existing()) as search:
+            return frozenset(tuple(o.build.release.series for o in offers) for offers in combinations(search, {}, []))
+
+    @contextmanager
+    def _searching(self, request: Request, machines: Sequence[Machine], existing: Existing) -> Iterator[Search]:
+        platforms = sorted({machine.platform for machine in machines})
+        if len(platforms) > 1:
+            raise Refusal(Cause.BAD_INPUT, f"One environment cannot serve both {platforms[0]} and {platforms[1]}.")
+        names = settings.channels(existing.lock.channels if existing.lock else ())
+        fresh = (key := (platforms[0], names)) not in self._indexes
+        channels = self._indexes.setdefault(key, ChannelIndex(names)).beside(existing.installed.records)
+        installed = existing.installed
+        search = Search(
+            request, fleet.kinds(machines), channels, self.wheels, self.report, False, installed, existing.pins
         )
-        if existing.installed.records:
-            search = replace(search, request=carried_over(search, existing))
-        search = replace(search, request=completed(search))
-        refusing.check_request(search)
-        outcome = choose(search)
-        if outcome.recipe:
-            return _plan(search, outcome)
-        refusal = refusing.explain(search, outcome.rejections)
-        if any(each.late for each in outcome.rejections) and (missing := refusing.missing_package(search)):
-            refusal = missing
-        if not (allow_unsupported and refusal.cause in refusing.UNSUPPORTED):
-            raise refusing.with_nearest(search, refusal)
-    search = replace(search, lenient=True)
-    with settings.targeting(search.platform, search.driver_cuda, search.glibc):
-        outcome = choose(search)
-        if not outcome.recipe:
-            raise refusing.explain(search, outcome.rejections)
-        return _plan(search, outcome, [f"Unsupported, and planned because of --allow-unsupported. {refusal.message}"])
+        with settings.targeting(search.platform, search.driver_cuda, search.glibc):
+            if fresh:
+                self.report("Reading the channels and the wheel index")
+                # The wheel index answers while conda's is being read.
+                likely = request.frameworks or [next(iter(frameworks().values()))]
+                self.wheels.prefetch(
+                    {b.distribution for f in likely for b in f.release_wheels(f.releases[0], search.platform) if b.code}
+                )
+                channels.matching("python")
+            with settings.reusing_indexes():
+                if installed.records and not installed.wishes:
+                    search = replace(search, request=carried_over(search, existing))
+                yield replace(search, request=completed(search))
 
 
 def _plan(search: Search, outcome: Outcome, warnings: Iterable[str] = ()) -> Plan:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from conda.models.match_spec import MatchSpec
 
 from ..catalogue import rules
-from ..catalogue.frameworks import Build
+from ..catalogue.frameworks import Build, Framework
 from ..catalogue.ranges import order, series
 from ..catalogue.rules import Misfit
 from ..conda_api.index import ChannelIndex
@@ -33,6 +33,8 @@ class Search:
     #: The environment to change as little as possible. Empty for a new one.
     installed: Installed = field(default_factory=Installed)
     pins: tuple[MatchSpec, ...] = ()
+    #: The newest release to consider of some frameworks.
+    ceiling: Mapping[Framework, str] = field(default_factory=dict)
 
     @property
     def platform(self) -> str:
@@ -59,6 +61,10 @@ class Search:
     def present_python(self) -> str | None:
         python = self.installed.records.get("python")
         return series(python.version) if python else None
+
+    @property
+    def as_before(self) -> str:
+        return "as locked" if self.installed.wishes else "as installed"
 
     def present(self, *names: str | None) -> tuple[Manager, str] | None:
         """Who installed the first of these packages that is there, and its version. pip's copy is the one on top."""

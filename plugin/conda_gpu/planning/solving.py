@@ -116,7 +116,7 @@ class Solving:
                 raise Rejected(Misfit(Cause.CONFLICT, f"the other packages need Python {newest} or older"))
 
     def _conda(
-        self, specs: Iterable[MatchSpec], limits: Mapping[str, str], python: str | None = None
+        self, specs: Sequence[MatchSpec], limits: Mapping[str, str], python: str | None = None
     ) -> tuple[PackageRecord, ...]:
         if not self._left:
             raise OutOfSolves
@@ -128,7 +128,8 @@ class Solving:
         search = self._search
         bounds = search.system_limits | dict(limits)
         keep = [record for record in search.installed.records.values() if python and not ruled_out_by(record, bounds)]
-        return solver.solve(search.channels.channels, specs, [*pins, *search.pins], keep)
+        records = solver.solve(search.channels.channels, specs, [*pins, *search.pins], keep)
+        return solver.needed(records, (spec.name for spec in specs)) if search.installed.wishes else records
 
 
 def _provided(recipe: Recipe, records: Iterable[PackageRecord]) -> dict[str, str]:

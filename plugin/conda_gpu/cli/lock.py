@@ -1,0 +1,131 @@
+"""conda gpu-lock"""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from conda.base.context import context
+
+from .. import lockfile
+from ..catalogue import locked, packages
+from ..catalogue.cuda import runtime_of
+from ..catalogue.frameworks import framework_of
+from ..conda_api import prefixes
+from ..conda_api.installed import read_installed
+from ..environment import fetching
+from ..environment.changes import Changes
+from ..environment.snapshot import snapshot
+from ..errors import Alternative, Cause, Refusal
+from ..model import Lock, Machine
+from ..planning import fleet, holding
+from ..planning.changing import Existing
+from ..planning.explaining import Reason
+from ..planning.groups import Group, plan_groups
+from ..planning.planner import Plan
+from ..planning.relocking import differences, starting_from
+from ..planning.request import Request, parse_request
+from ..wheels import WheelIndex
+from . import carrying, lockfiles, machines, output, plans
+
+Earlier = Mapping[Path, Sequence[Lock]]
+
+
+def run(args: Namespace) -> int:
+    path = Path(args.lock_output)
+    earlier = lockfiles.earlier(path)
+    locks = [lock for each in earlier.values() for lock in each]
+    with carrying.wheel_index(args, locks) as index:
+        if args.name or args.prefix:
+            return _write(args, path, [[_of_environment(args, index)]], earlier, index)
+        # What the command line leaves out is as the lock recorded it.
+        recorded = [machine for lock in locks for machine in lock.machines]
+        asked = bool(args.gpu_specs or args.pip) or not recorded
+        cpu = args.cpu or (not asked and not runtime_of(locks[0])[0])
+        request = parse_request(*((args.gpu_specs, args.pip) if asked else (locks[0].specs, locks[0].pip)), cpu=cpu)
+        if machines.described(args) or not recorded or cpu != (not recorded[0].gpus):
+            recorded = list(machines.from_options(args, need_gpu=not cpu))
+        if args.check:
+            return _check(path, earlier, request, recorded)
+        free = _free(args.update, locks)
+
+        def start(group: Group) -> Existing | None:
+            own = [lock for lock in locks if lock.platform == group[0].platform]
+            nearest = max(own, key=lambda lock: sum(not holding.misfit([lock], each) for each in group), default=None)
+            return starting_from(nearest, free) if nearest and free is not None else None
+
+        return _write(args, path, plan_groups(carrying.planner(args, index), request, recorded, start), earlier, index)
+
+
+def _free(update: list[str] | None, locks: Sequence[Lock]) -> list[str] | None:
+    """The packages that --update sets free. None stands for all."""
+    names = [name.lower() for name in update or ()]
+    held = {packages.wheel_name(package.name) for lock in locks for package in lock.packages}
+    if unknown := [n for n in names if packages.wheel_name(n) not in held and not framework_of(n) and "cud" not in n]:
+        raise Refusal(Cause.BAD_INPUT, f"--update takes names of locked packages, and the lock has no {unknown[0]}.")
+    return None if update == [] else names
+
+
+def _of_environment(args: Namespace, index: WheelIndex) -> Plan:
+    if args.gpu_specs or args.pip or args.check or args.update is not None:
+        raise Refusal(Cause.BAD_INPUT, "An environment is locked as it is: give no specs, --check or --update.")
+    prefix = prefixes.existing_prefix()
+    earlier, warnings = lockfiles.of_environment(prefix)
+    as_recorded = earlier and not (machines.described(args) or args.cpu)
+    targets = earlier.machines if earlier and as_recorded else machines.from_options(args, need_gpu=not args.cpu)
+    lock, left_out = snapshot(read_installed(prefix), earlier, fleet.kinds(targets), index)
+    if left_out:
+        warnings.append(f"Left out, since the wheel index does not have them: {', '.join(left_out)}.")
+    for machine in lock.machines:
+        if stop := holding.misfit([lock], machine):
+            warnings.append(f"This environment cannot use the GPU of {fleet.name(machine)}: {stop.message}.")
+    reasons = [*((stack.name, stack.version) for stack in lock.stacks), ("python", lock.python)]
+    return Plan(lock, tuple(Reason(name, version, "as installed") for name, version in reasons), tuple(warnings))
+
+
+def _check(path: Path, earlier: Earlier, request: Request, targets: Sequence[Machine]) -> int:
+    problems = [] if earlier else [f"there is no {path}"]
+    for name, (lock, *_) in earlier.items():
+        if (sorted(lock.specs), sorted(lock.pip)) != (sorted(request.specs), sorted(request.pip)):
+            problems.append(f"{name} was made for {' '.join([*lock.specs, *lock.pip]) or 'the default request'}")
+    for machine in fleet.kinds(targets) if earlier else ():
+        stops = [holding.misfit(locks, machine) for locks in earlier.values()]
+        if all(stops):
+            problems.append(f"no lock serves {fleet.name(machine)}: {'; '.join(s.message for s in stops if s)}")
+    if problems:
+        again = Alternative("Run the same command without --check.")
+        raise Refusal(Cause.LOCK_OUTDATED, f"The lock is out of date: {'; '.join(problems)}.", [again])
+    output.say(f"{', '.join(map(str, earlier))}: matches the request, and serves every machine.")
+    output.document({"success": True, "lockfiles": list(map(str, earlier))})
+    return 0
+
+
+def _write(args: Namespace, path: Path, groups: list[list[Plan]], earlier: Earlier, index: WheelIndex) -> int:
+    paths = lockfiles.names(path, [[plan.lock for plan in group] for group in groups])
+    split = [f"No one stack serves all of the machines, so there are {len(groups)} locks."] * (len(groups) > 1)
+    stale = [each for each in earlier if each not in paths]
+    split += [f"{each} is no longer written, and can be deleted." for each in stale]
+    files, documents = {}, []
+    for file, group in zip(paths, groups, strict=True):
+        # A wheel whose index states no hash must be downloaded to have one.
+        locks = [plan.lock if context.dry_run else fetching.fetch(plan.lock, Changes(()), index).lock for plan in group]
+        files[file] = lockfile.dumps(locks)
+        for plan, lock in zip(group, locks, strict=True):
+            plan = replace(plan, warnings=(*split, *plan.warnings, *lockfiles.warnings(file, lock)))
+            before = next((each for each in earlier.get(file, ()) if each.platform == lock.platform), None)
+            moved = differences(before, lock) if before else []
+            serves = locked.served(lock)
+            plans.show_plan(plan, None)
+            plans.show_lock(serves, moved)
+            document = plans.plan_document(plan, Changes(lock.packages))
+            documents.append(document | {"lockfile": str(file), "serves": serves, "changes": moved})
+            front = file.name.removesuffix(path.name)
+            exported = lockfile.exports(lock) if args.export else {}
+            files |= {Path(args.export, front + name): text for name, text in exported.items()}
+    if not context.dry_run:
+        lockfiles.write(files)
+    output.say("Dry run: nothing was written." if context.dry_run else f"Wrote {', '.join(map(str, files))}.")
+    output.document(documents[0] if len(documents) == 1 else {"success": True, "plans": documents})
+    return 0

@@ -1,0 +1,72 @@
+"""Locks on disk: reading them, naming them and writing them."""
+
+from __future__ import annotations
+
+import glob
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from .. import lockfile
+from ..errors import Cause, Refusal
+from ..inputs.text import read_text
+from ..model import Lock
+
+
+def read(path: Path | str) -> tuple[Lock, ...]:
+    return lockfile.loads(read_text(path, limit=lockfile.SIZE_LIMIT), str(path))
+
+
+def of_environment(prefix: Path) -> tuple[Lock | None, list[str]]:
+    """With a warning in its place where it is damaged."""
+    path = prefix / lockfile.LOCK_PATH
+    try:
+        return read(path)[0] if path.exists() else None, []
+    except lockfile.NewerFormat:
+        raise
+    except Refusal as damaged:
+        return None, [f"{damaged.message} What is installed is used instead."]
+
+
+def earlier(output: Path) -> dict[Path, tuple[Lock, ...]]:
+    """What was written for this -o before: one file, or one for each group of machines."""
+    paths = [
+        *output.parent.glob(glob.escape(output.name)),
+        *sorted(output.parent.glob(f"sm[0-9]*-{glob.escape(output.name)}")),
+    ]
+    return {path: read(path) for path in paths}
+
+
+def names(output: Path, groups: Sequence[Sequence[Lock]]) -> list[Path]:
+    """Several locks are told apart by their oldest card, at the front, since micromamba goes by the name's end."""
+    if len(groups) == 1:
+        return [output]
+    oldest = [min(g.capability for lock in group for m in lock.machines for g in m.gpus) for group in groups]
+    numbers = [f"-{oldest[: n + 1].count(card)}" * (oldest.count(card) > 1) for n, card in enumerate(oldest)]
+    return [
+        output.with_name(f"sm{card.major}{card.minor}{n}-{output.name}")
+        for card, n in zip(oldest, numbers, strict=True)
+    ]
+
+
+def write(files: Mapping[Path, str]) -> None:
+    """Each in one step, so that a failure leaves the earlier file whole."""
+    for path, text in files.items():
+        draft = path.with_name(f".{path.name}.new")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_text(text, encoding="utf-8", newline="\n")
+            draft.replace(path)
+        except OSError as error:
+            raise Refusal(Cause.BAD_INPUT, f"Cannot write {path}: {error.strerror}.") from None
+
+
+def warnings(path: Path, lock: Lock) -> list[str]:
+    found = []
+    if local := [package.name for package in lock.packages if package.url.startswith("file:")]:
+        found.append(
+            f"{path.name} has a file: address for {len(local)} packages, such as {local[0]}. Elsewhere they install "
+            "only if the same files are on that machine's own channels and index."
+        )
+    if not path.name.endswith(("-lock.yml", "-lock.yaml")):
+        found.append(f"micromamba makes an empty environment of {path.name}: it needs a name that ends in -lock.yml.")
+    return found

@@ -1,0 +1,92 @@
+"""Finds a lock's files where this machine can reach them: beside the lock, or on its own mirrors."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from .. import lockfile
+from ..conda_api import installer, settings
+from ..conda_api.index import ChannelIndex
+from ..errors import Cause, Refusal, without_credentials
+from ..model import Lock, Package
+from ..wheels import Target, WheelIndex, is_cached
+from .fetching import fetch_wheels
+
+
+def located(lock: Lock, beside: Path, index: WheelIndex) -> tuple[Package, ...]:
+    """The lock's packages, each at the best address for the very same file. The hash is checked wherever it is from."""
+    found = []
+    with settings.targeting(lock.platform, None, None):
+        channels: ChannelIndex | None = None
+        with suppress(Refusal):
+            channels = ChannelIndex(settings.channels())
+        target = Target(lock.platform, lock.python, lock.machines[0].glibc)
+        index.prefetch(
+            p.name for p in lock.managed_by("pip") if not _place(beside, p).is_file() and not is_cached(index, p)
+        )
+        for package in lock.packages:
+            if (local := _place(beside, package)).is_file():
+                package = replace(package, url=local.resolve().as_uri(), size=local.stat().st_size)
+            elif package.manager == "pip":
+                package = package if is_cached(index, package) else _on_index(package, index, target)
+            elif channels and not installer.cached(package):
+                try:
+                    package = _on_channels(package, channels)
+                except Refusal:  # The lock's own addresses may still answer.
+                    channels = None
+            found.append(package)
+    return tuple(found)
+
+
+def gather(lock: Lock, packages: Sequence[Package], folder: Path, index: WheelIndex) -> Path:
+    """Fills a folder with a lock's files, from the addresses in `packages`, then the lock. Returns the lock's path."""
+    hashed = {}
+    try:
+        wheels, files = fetch_wheels([package for package in packages if package.manager == "pip"], index)
+        for package in (*(each for each in packages if each.manager == "conda"), *wheels):
+            (place := _place(folder, package)).parent.mkdir(parents=True, exist_ok=True)
+            if package.manager == "conda":
+                package = installer.save(package, place)
+            elif not (place.exists() and place.samefile(files[package.name])):
+                shutil.copyfile(files[package.name], place)
+            hashed[package.manager, package.name] = package
+        complete = (replace(p, sha256=(new := hashed[p.manager, p.name]).sha256, md5=new.md5) for p in lock.packages)
+        path = folder / "conda-lock.yml"
+        path.write_text(lockfile.dumps([replace(lock, packages=tuple(complete))]), encoding="utf-8", newline="\n")
+    except OSError as error:
+        raise Refusal(Cause.DOWNLOAD_FAILED, f"Could not fill {folder}: {error}") from None
+    return path
+
+
+def _place(folder: Path, package: Package) -> Path:
+    """conda tells a package's platform by the folder that it is in."""
+    subdir = package.url.rsplit("/", 2)[-2] if package.manager == "conda" else "wheels"
+    return folder / Path(subdir).name.strip(".") / Path(package.filename).name
+
+
+def _same(package: Package, sha256: str | None, md5: str | None) -> bool:
+    return not (package.sha256 and sha256 and package.sha256 != sha256) and not (
+        package.md5 and md5 and package.md5 != md5
+    )
+
+
+def _on_channels(package: Package, channels: ChannelIndex) -> Package:
+    for record in channels.matching(package.name):
+        if record.fn == package.filename and _same(package, record.get("sha256", None), record.get("md5", None)):
+            return replace(package, url=without_credentials(record.url), size=record.get("size", None))
+    return package
+
+
+def _on_index(package: Package, index: WheelIndex, target: Target) -> Package:
+    with suppress(Refusal, InvalidVersion):
+        version = Version(package.version)
+        for file in (*index.wheels(package.name, version, target), *index.sdists(package.name, version, target)):
+            if file.filename == package.filename and _same(package, file.sha256, file.md5):
+                return replace(package, url=file.url, size=file.size)
+    return package

@@ -1,0 +1,53 @@
+"""An existing environment as a lock, with nothing solved and nothing changed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from packaging.version import InvalidVersion, Version
+
+from ..catalogue.locked import with_stacks
+from ..conda_api.installed import Distribution, Installed
+from ..conda_api.solver import to_package
+from ..errors import Cause, Refusal, without_credentials
+from ..model import Lock, Machine, Package
+from ..wheels import Target, WheelIndex
+
+
+def snapshot(
+    installed: Installed, earlier: Lock | None, machines: Sequence[Machine], index: WheelIndex
+) -> tuple[Lock, list[str]]:
+    """Also returns the wheels that had to be left out, because no index has them."""
+    if not (python := installed.records.get("python")):
+        raise Refusal(Cause.BAD_INPUT, "That environment has no Python, so it has no stack to lock.")
+    # The earlier lock has the addresses that the files came from, where conda may have only a cache's or a folder's.
+    known = {(p.manager, p.name, p.version, p.build): p for p in (earlier.packages if earlier else ())}
+    packages = [known.get(("conda", r.name, r.version, r.build)) or to_package(r) for r in installed.records.values()]
+    target = Target(python.subdir, python.version, machines[0].glibc)
+    index.prefetch(name for name, wheel in installed.wheels.items() if ("pip", name, wheel.version, None) not in known)
+    wheels = {
+        name: None
+        if wheel.direct
+        else known.get(("pip", name, wheel.version, None)) or _find(name, wheel, index, target)
+        for name, wheel in installed.wheels.items()
+    }
+    packages += filter(None, wheels.values())
+    channels = dict.fromkeys(
+        without_credentials(record.channel.canonical_name) for record in installed.records.values()
+    )
+    lock = Lock(python.subdir, earlier.channels if earlier else tuple(channels), tuple(packages), (), tuple(machines))
+    if earlier:
+        lock = replace(lock, specs=earlier.specs, pip=earlier.pip)
+    return with_stacks(lock), [name for name, package in wheels.items() if not package]
+
+
+def _find(name: str, wheel: Distribution, index: WheelIndex, target: Target) -> Package | None:
+    try:
+        version = Version(wheel.version)
+    except InvalidVersion:
+        return None
+    for file in (*index.wheels(name, version, target), *index.sdists(name, version, target)):
+        dependencies = dict.fromkeys(sorted(wheel.requires), "*")
+        return Package(name, wheel.version, "pip", file.url, file.sha256, size=file.size, dependencies=dependencies)
+    return None

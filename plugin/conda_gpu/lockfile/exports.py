@@ -1,0 +1,28 @@
+"""A lock in the forms that plain conda and pip read."""
+
+from __future__ import annotations
+
+from ..model import Lock
+from .format import to_yaml
+
+
+def exports(lock: Lock) -> dict[str, str]:
+    """Each file's name and text."""
+    conda, wheels = (sorted(lock.managed_by(manager), key=lambda p: p.name) for manager in ("conda", "pip"))
+    explicit, requirements = f"explicit-{lock.platform}.txt", f"requirements-{lock.platform}.txt"
+    lines = [
+        f"# conda create -n NAME --file {explicit}",
+        f"# and then, in it: python -m pip install --no-deps -r {requirements}",
+        f"# platform: {lock.platform}",
+        "@EXPLICIT",
+        *(f"{p.url}#{p.sha256 or p.md5}" if p.sha256 or p.md5 else p.url for p in conda),
+    ]
+    pinned: list[object] = [f"{package.name}=={package.version}={package.build}" for package in conda]
+    if wheels:
+        pinned.append({"pip": [f"{package.name}=={package.version}" for package in wheels]})
+    # The channels have no `nodefaults`: conda 26.7 takes that for a channel to download.
+    return {
+        explicit: "".join(f"{line}\n" for line in lines),
+        requirements: "".join(f"{p.name}=={p.version} --hash=sha256:{p.sha256}\n" for p in wheels),
+        f"environment-{lock.platform}.yml": to_yaml({"channels": list(lock.channels), "dependencies": pinned}),
+    }

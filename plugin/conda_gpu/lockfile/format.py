@@ -1,0 +1,91 @@
+"""Writes conda-lock v1."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import PurePosixPath
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from .. import __version__
+from ..catalogue.locked import served
+from ..documents import to_document
+from ..model import Lock, Package
+
+#: Where every environment keeps its lock. `conda create --clone` copies `etc`, and not all of `conda-meta`.
+LOCK_PATH = PurePosixPath("etc/conda-gpu/conda-lock.yml")
+#: The version of our own record inside the lock.
+FORMAT = 1
+#: Bytes. A lock of 500 packages has about 300 kB.
+SIZE_LIMIT = 4 << 20
+
+_HEADER = """\
+# Written by conda-gpu. Install it with `conda gpu-create -n NAME --lockfile FILE`, conda-lock or micromamba.
+# `conda env create` leaves out its wheels without a word.
+"""
+
+
+def dumps(locks: Sequence[Lock]) -> str:
+    """One file for the locks of one request, each of another platform. Equal locks give equal bytes."""
+    locks = sorted(locks, key=lambda lock: lock.platform)
+    request = {"specs": locks[0].specs, "pip": locks[0].pip}
+    platforms = {
+        lock.platform: {
+            "frameworks": [asdict(stack) for stack in lock.stacks],
+            "machines": [to_document(machine) for machine in lock.machines],
+            "serves": served(lock),
+            # A list cut short between two packages is still good YAML.
+            "count": len(lock.packages),
+        }
+        for lock in locks
+    }
+    record = json.dumps({"format": FORMAT, **request, "platforms": platforms})
+    document = {
+        "version": 1,
+        "metadata": {
+            "content_hash": {
+                name: hashlib.sha256(json.dumps([request, part["machines"]]).encode()).hexdigest()
+                for name, part in platforms.items()
+            },
+            "channels": [{"url": channel, "used_env_vars": []} for channel in locks[0].channels],
+            "platforms": list(platforms),
+            # micromamba rejects an empty list, and conda-lock anything but strings in custom_metadata.
+            "sources": ["conda-gpu"],
+            "custom_metadata": {"created_by": f"conda-gpu {__version__}", "conda_gpu": record},
+        },
+        "package": [
+            _entry(package, lock.platform)
+            for lock in locks
+            for package in sorted(lock.packages, key=lambda package: (package.manager, package.name))
+        ],
+    }
+    return _HEADER + to_yaml(document)
+
+
+def to_yaml(document: object) -> str:
+    yaml, text = YAML(typ="safe"), io.StringIO()
+    yaml.default_flow_style = False
+    yaml.sort_base_mapping_type_on_output = False
+    yaml.width = 1 << 20
+    yaml.dump(document, text)
+    return text.getvalue()
+
+
+def _entry(package: Package, platform: str) -> dict[str, Any]:
+    return {
+        "name": package.name,
+        "version": package.version,
+        **({"build": package.build} if package.build else {}),
+        "manager": package.manager,
+        "platform": platform,
+        "dependencies": dict(sorted(package.dependencies.items())),
+        "url": package.url,
+        "hash": {kind: value for kind, value in (("md5", package.md5), ("sha256", package.sha256)) if value},
+        "category": "main",
+        "optional": False,
+    }

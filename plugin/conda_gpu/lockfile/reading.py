@@ -1,0 +1,172 @@
+"""Reads our own locks, conda-lock's, and explicit lists. All of it may come from a stranger."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+from urllib.parse import unquote, urldefrag
+
+from conda import CondaError
+from conda.models.match_spec import MatchSpec
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from ruamel.yaml import YAML, YAMLError
+
+from ..catalogue.frameworks import frameworks
+from ..catalogue.locked import with_stacks
+from ..documents import from_document
+from ..errors import Cause, Refusal, without_credentials
+from ..model import Lock, Package, Stack
+from .format import FORMAT
+
+_WORD = r"[A-Za-z0-9_][\w.+!-]*"
+_ADDRESS = r"(https?|file)://[^\s\x00-\x1f][^\x00-\x1f]*"
+
+
+class NewerFormat(Refusal):
+    """Unlike a damaged lock, this one must not be written over."""
+
+
+def loads(text: str, source: str) -> tuple[Lock, ...]:
+    """One lock for each platform. `source` names the file in refusals. Another tool's lock has no machines."""
+    try:
+        explicit = re.search(r"^\s*@EXPLICIT\s*$", text, re.MULTILINE)
+        locks = tuple(_explicit(text) if explicit else _conda_lock(text, source))
+        for lock in locks:
+            _check_whole(lock)
+        return locks
+    except Refusal:
+        raise
+    except (YAMLError, CondaError, LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        problem = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())[:300]
+        raise Refusal(
+            Cause.BAD_INPUT, without_credentials(f"{source} is damaged, or is not a lock: {problem}.")
+        ) from None
+
+
+def _conda_lock(text: str, source: str) -> Iterator[Lock]:
+    # Every scalar stays text, so that a version such as 2.10 survives a hand that left it unquoted.
+    document = YAML(typ="base").load(text)
+    if not isinstance(document, dict) or "package" not in document:
+        raise ValueError("it has no list of packages")
+    metadata = document["metadata"]
+    ours = (metadata.get("custom_metadata") or {}).get("conda_gpu")
+    record = json.loads(ours) if ours else None
+    if int(document["version"]) > 1 or (record and record["format"] > FORMAT):
+        raise NewerFormat(Cause.BAD_INPUT, f"{source} was written in a newer format. Update conda-gpu.")
+    channels = tuple(
+        without_credentials(each if isinstance(each, str) else each["url"]) for each in metadata["channels"]
+    )
+    # conda-lock repeats a package for each of its categories, and installs these two unasked.
+    entries = [entry for entry in document["package"] if entry.get("category", "main") in ("main", "dev")]
+    if record and any(entry.get("optional") != "false" for entry in entries):
+        raise ValueError("it ends in the middle of a package")
+    for platform in dict.fromkeys(metadata["platforms"]):
+        packages = {(p.manager, p.name): p for p in (_package(e) for e in entries if e["platform"] == platform)}
+        lock = Lock(_matching(_WORD, platform, "platform"), channels, tuple(packages.values()), (), ())
+        if not record:
+            yield with_stacks(lock)
+            continue
+        part = record["platforms"][platform]
+        if len(packages) < part["count"]:
+            raise ValueError(f"it has {len(packages)} of its {part['count']} packages for {platform}")
+        stacks = tuple(Stack(**stack) for stack in part["frameworks"])
+        if unknown := {stack.name for stack in stacks} - set(frameworks()):
+            raise NewerFormat(Cause.BAD_INPUT, f"{source} holds {min(unknown)}, unknown here. Update conda-gpu.")
+        machines = tuple(from_document(machine, source) for machine in part["machines"])
+        yield replace(lock, stacks=stacks, machines=machines, specs=tuple(record["specs"]), pip=tuple(record["pip"]))
+
+
+def _package(entry: Mapping[str, Any]) -> Package:
+    name = _matching(_WORD, entry["name"], "package name")
+    url = without_credentials(urldefrag(_matching(_ADDRESS, entry["url"], f"address for {name}")).url)
+    dependencies = {_matching(_WORD, key, "package name"): limit for key, limit in entry["dependencies"].items()}
+    hashes = _hashes(entry["hash"], name)
+    if not hashes:
+        raise ValueError(f"{name} has no hash")
+    if entry["manager"] == "conda":
+        for other, limit in dependencies.items():
+            MatchSpec(f"{other} {_text(limit)}")
+        return replace(_conda_package(url, hashes), dependencies=dependencies)
+    if entry["manager"] != "pip":
+        raise ValueError(f"{name} has an unknown manager")
+    limits = {str(canonicalize_name(other)): _pip_range(_text(limit)) for other, limit in dependencies.items()}
+    version = _matching(_WORD, entry["version"], f"version of {name}")
+    return Package(
+        canonicalize_name(name),
+        version,
+        "pip",
+        url,
+        dependencies=limits,
+        sha256=hashes.get("sha256"),
+        md5=hashes.get("md5"),
+    )
+
+
+def _pip_range(limit: str) -> str:
+    """conda-lock writes Poetry's ranges. They serve only the guard, so one that pip cannot read is let go."""
+    try:
+        SpecifierSet(limit)
+    except ValueError:
+        return "*"
+    return limit or "*"
+
+
+def _explicit(text: str) -> Iterator[Lock]:
+    packages = []
+    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+        if line and not line.startswith(("#", "@EXPLICIT")):
+            try:
+                url, digest = urldefrag(_matching(_ADDRESS, line, "address"))
+                digest = digest.removeprefix("sha256:")
+                hashes = _hashes({"md5" if len(digest) == 32 else "sha256": digest}, url)
+                packages.append(_conda_package(without_credentials(url), hashes))
+            except ValueError as error:
+                raise ValueError(f"line {number}: {error}") from None
+    stated = re.search(r"^#\s*platform:\s*(\S+)", text, re.MULTILINE)
+    subdirs = {package.url.rsplit("/", 2)[-2] for package in packages} - {"noarch"}
+    if not stated and len(subdirs) != 1:
+        raise ValueError("its packages are not of one platform")
+    channels = tuple(dict.fromkeys(package.url.rsplit("/", 2)[0] for package in packages))
+    yield with_stacks(Lock(stated[1] if stated else subdirs.pop(), channels, tuple(packages), (), ()))
+
+
+def _conda_package(url: str, hashes: Mapping[str, str]) -> Package:
+    filename = unquote(url.rpartition("/")[2])
+    if not (parts := re.fullmatch(rf"({_WORD})-([\w.+!]+)-([\w.+]+)\.(conda|tar\.bz2)", filename, re.ASCII)):
+        raise ValueError(f"{filename!r} is not the name of a conda package")
+    return Package(parts[1], parts[2], "conda", url, hashes.get("sha256"), hashes.get("md5"), parts[3])
+
+
+def _hashes(stated: Mapping[str, Any], name: str) -> dict[str, str]:
+    patterns = {"md5": "[0-9a-fA-F]{32}", "sha256": "[0-9a-fA-F]{64}"}
+    return {
+        kind: _matching(patterns[kind], stated[kind], f"{kind} for {name}").lower()
+        for kind in patterns
+        if stated.get(kind)
+    }
+
+
+def _check_whole(lock: Lock) -> None:
+    names = {package.name for package in lock.managed_by("conda")}
+    if missing := [name for name in ("python", *["pip"] * bool(lock.managed_by("pip"))) if name not in names]:
+        raise ValueError(f"it has no {missing[0]} for {lock.platform}")
+    for package in lock.managed_by("conda"):
+        # conda adds pip to Python's needs by itself, and `__` starts the name of a part of the system.
+        if absent := [n for n in package.dependencies if n not in names and n != "pip" and not n.startswith("__")]:
+            raise ValueError(f"{package.name} needs {absent[0]}, which it lacks")
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("it has a list or a table where text belongs")
+    return value
+
+
+def _matching(pattern: str, value: object, what: str) -> str:
+    if not re.fullmatch(pattern, text := _text(value), re.ASCII if pattern == _WORD else 0):
+        raise ValueError(f"{text[:200]!r} is no {what}")
+    return text

@@ -1,0 +1,149 @@
+"""conda gpu-create --lockfile."""
+
+import re
+import shutil
+
+import pytest
+from ruamel.yaml import YAML
+
+from conda_gpu import lockfile
+from support.mirror import serve_channel
+from support.real_conda import Conda
+from support.wheel_index import serve
+from support.world import INSTALLABLE, PYTHON
+
+pytestmark = pytest.mark.skipif(not INSTALLABLE, reason="the miniature packages run only on Linux")
+
+OPENS = "import tensorflow, einops; tensorflow.opened()"
+
+
+@pytest.fixture(scope="module")
+def made(world, tmp_path_factory):
+    """The folder of a lock and its exports, made behind mirrors that are gone by now."""
+    with (
+        serve_channel(world / "channel", token="s3cret") as channel,
+        serve(world / "wheels", credentials=("bo", "s3cret")) as wheels,
+    ):
+        index = wheels.url.replace("://", "://bo:s3cret@")
+        conda = Conda(tmp_path_factory.mktemp("maker"), f"{channel.origin}/t/s3cret/lab", index)
+        done = conda("gpu-lock", f"python={PYTHON}", "--pip", "einops", "--gpu", "RTX 3060", "--export", ".")
+    assert done.status == 0, done
+    return conda.home
+
+
+@pytest.fixture
+def conda(cold_conda):
+    return cold_conda
+
+
+@pytest.fixture
+def text(made):
+    return (made / "conda-lock.yml").read_text()
+
+
+def install(conda, text, *arguments, gpu="RTX 3060"):
+    (conda.home / "given.yml").write_text(text)
+    return conda("gpu-create", "-n", "dl", "--lockfile", "given.yml", "--gpu", gpu, "--no-check", "--json", *arguments)
+
+
+def conda_half(text):
+    return {package.name: package.version for package in lockfile.loads(text, "lock")[0].managed_by("conda")}
+
+
+def test_a_lock_made_behind_one_mirror_installs_behind_another(conda, made, text):
+    assert not [path for path in made.glob("*.*") if path.is_file() and "s3cret" in path.read_text()]
+    done = install(conda, text)
+    assert done.status == 0, done
+    assert conda.versions() == conda_half(text)
+    assert conda.python("dl", OPENS).status == 0
+    assert conda("install", "-qy", "-n", "dl", "cudnn=8").status == 1
+
+
+@pytest.mark.parametrize("name", ["cudnn", "einops"])
+def test_a_wrong_hash_installs_nothing(conda, name):
+    conda("gpu-lock", f"python={PYTHON}", "--pip", "einops", "--gpu", "RTX 3060")
+    text = (conda.home / "conda-lock.yml").read_text()
+    digest = next(package.sha256 for package in lockfile.loads(text, "lock")[0].packages if package.name == name)
+    done = install(conda, text.replace(digest, "0" * 64))
+    assert (done.status, done.json["cause"]) == (1, "download-failed"), done
+    assert re.search(rf"(?is){name}.*(hash|sha256)|(hash|sha256).*{name}", done.json["message"])
+    assert conda.folders() == []
+
+
+def test_a_wrong_hash_is_caught_in_a_download_too(conda, world):
+    with serve_channel(world / "channel") as mirror:
+        conda.configure(channels=[f"{mirror.origin}/lab"])
+        conda("gpu-lock", f"python={PYTHON}", "--gpu", "RTX 3060")
+        text = (conda.home / "conda-lock.yml").read_text()
+        done = install(conda, re.sub(r"sha256: \w+", f"sha256: {'f' * 64}", text, count=1))
+    assert (done.json["cause"], "sha256" in done.json["message"], conda.folders()) == ("download-failed", True, [])
+
+
+def test_a_truncated_lock_installs_nothing(conda, text):
+    done = install(conda, text[: text.rindex("- name:")])
+    assert (done.status, done.json["cause"], conda.folders()) == (1, "bad-input", [])
+    assert "given.yml is damaged" in done.json["message"]
+
+
+def test_a_wrong_machine_is_refused_with_a_request_that_fits_it(conda, text):
+    done = install(conda, text, gpu="GTX 960M")
+    assert (done.status, done.json["cause"], conda.folders()) == (1, "card-too-old", []), done
+    nearest = done.json["alternatives"][0]["specs"]
+    assert conda("gpu-lock", *nearest, "--pip", "einops", "--gpu", "GTX 960M").status == 0
+    assert install(conda, text, "--driver", "470.57.02").json["cause"] == "driver-too-old"
+    assert install(conda, text, "--platform", "win-64", "--dry-run").json["cause"] == "wrong-platform"
+
+
+def test_another_tools_lock_is_judged_by_its_packages(conda, text):
+    document = YAML(typ="safe").load(text)
+    del document["metadata"]["custom_metadata"]
+    foreign = lockfile.format.to_yaml(document)
+    assert install(conda, foreign, gpu="GTX 960M").json["cause"] == "card-too-old"
+    done = install(conda, foreign)
+    assert (done.status, done.json["frameworks"][0]["kernels"]) == (0, "native"), done
+    assert conda.python("dl", OPENS).status == 0
+
+
+def test_an_explicit_list_says_so_when_it_has_no_framework(conda, made):
+    explicit = (made / "explicit-linux-64.txt").read_text()
+    done = install(conda, explicit)
+    assert "holds no known framework" in done.json["warnings"][-1]
+    assert conda.versions() == conda_half(explicit)
+
+
+def test_a_cpu_lock_is_installed_only_with_cpu(conda):
+    assert conda("gpu-lock", "tensorflow", f"python={PYTHON}", "--cpu").status == 0
+    text = (conda.home / "conda-lock.yml").read_text()
+    assert install(conda, text).json["cause"] == "cpu-build"
+    assert conda("gpu-create", "-n", "dl", "--lockfile", "given.yml", "--cpu", "--no-check", "-y").status == 0
+
+
+def test_an_explicit_list_of_a_gpu_build_is_held_against_the_card(conda):
+    assert conda("gpu-lock", "pytorch=2.10", f"python={PYTHON}", "--gpu", "RTX 3060", "--export", ".").status == 0
+    explicit = (conda.home / "explicit-linux-64.txt").read_text()
+    assert install(conda, explicit, "--dry-run").json["frameworks"][0]["kernels"] == "native"
+    assert install(conda, explicit, gpu="Tesla K80").json["cause"] == "card-too-old"
+
+
+def test_a_downloaded_folder_installs_with_no_network(conda, text, tmp_path):
+    done = install(conda, text, "--download-only", "usb stick")
+    assert (done.status, conda.folders()) == (0, []), done
+    node = Conda(tmp_path / "node", "http://127.0.0.1:9/lab", "http://127.0.0.1:9/simple")
+    shutil.move(conda.home / "usb stick", node.home / "moved")
+    options = ("--gpu", "RTX 3060", "--no-check", "-y", "--offline")
+    done = node("gpu-create", "-n", "dl", "--lockfile", "moved/conda-lock.yml", *options)
+    assert done.status == 0, done
+    assert node.versions() == conda_half(text)
+    assert node.python("dl", OPENS).status == 0
+
+
+def test_plain_conda_and_pip_install_the_exports(conda):
+    assert conda("gpu-lock", f"python={PYTHON}", "--pip", "einops", "--gpu", "RTX 3060", "--export", ".").status == 0
+    expected = conda_half((conda.home / "conda-lock.yml").read_text())
+    done = conda("create", "-qy", "-n", "dl", "--file", "explicit-linux-64.txt")
+    assert (done.status, conda.versions()) == (0, expected), done
+    pip = [str(conda.envs / "dl/bin/python"), "-m", "pip", "install", "--no-deps", "-r", "requirements-linux-64.txt"]
+    assert conda.run(pip).status == 0
+    assert conda.python("dl", "import tensorflow, einops").status == 0
+    done = conda("env", "create", "-qy", "-n", "yml", "-f", "environment-linux-64.yml", CONDA_OVERRIDE_CUDA="13.0")
+    assert (done.status, conda.versions("yml")) == (0, expected), done
