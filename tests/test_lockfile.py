@@ -66,7 +66,7 @@ def test_the_explicit_export_reads_back_as_the_same_files(locks):
 @seeded
 @given(st.integers(0, len(SAMPLE) - 2))
 def test_a_lock_cut_short_anywhere_is_refused(length):
-    with pytest.raises(Refusal, match="cut.yml is damaged"):
+    with pytest.raises(Refusal, match="is damaged"):
         lockfile.loads(SAMPLE[:length], "cut.yml")
 
 

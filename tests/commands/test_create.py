@@ -39,6 +39,7 @@ def test_a_dry_run_prints_one_json_plan_and_makes_nothing(conda):
 
 
 @pytest.mark.parametrize("solver", ["libmamba", "classic"])
+@pytest.mark.oldest
 def test_the_text_plan_gives_reasons_under_each_solver(conda, solver):
     done = conda("gpu-create", "-n", "dl", "--gpu", "GTX 1080 Ti", *LINUX, "--dry-run", "-v", "--solver", solver)
     assert done.status == 0, done
@@ -46,6 +47,7 @@ def test_the_text_plan_gives_reasons_under_each_solver(conda, solver):
     assert "libcusolver" in done.out
 
 
+@pytest.mark.oldest
 def test_a_refusal_is_condas_json_error_with_a_cause_and_alternatives(conda):
     done = conda("gpu-create", "-n", "dl", "tensorflow=1.15", "--gpu", "RTX 3090", *LINUX, "--dry-run", "--json")
     assert (done.status, done.json["cause"], done.json["exception_name"]) == (1, "card-too-new", "Refusal")
@@ -84,6 +86,7 @@ def test_gpu_info_needs_no_network_and_its_json_is_a_machine_file(conda, driver,
 
 
 @installs
+@pytest.mark.oldest
 def test_it_reads_the_driver_asks_installs_and_locks(conda, driver, world):
     over = standin.variables(driver) | {"CONDA_OVERRIDE_CUDA": None}
     command = ("gpu-create", "-n", "dl", f"python={PYTHON}", "tqdm", "--pip", "einops", "--no-check")

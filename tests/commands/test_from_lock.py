@@ -50,6 +50,7 @@ def conda_half(text):
     return {package.name: package.version for package in lockfile.loads(text, "lock")[0].managed_by("conda")}
 
 
+@pytest.mark.oldest
 def test_a_lock_made_behind_one_mirror_installs_behind_another(conda, made, text):
     assert not [path for path in made.glob("*.*") if path.is_file() and "s3cret" in path.read_text()]
     done = install(conda, text)
@@ -125,6 +126,7 @@ def test_an_explicit_list_of_a_gpu_build_is_held_against_the_card(conda):
     assert install(conda, explicit, gpu="Tesla K80").json["cause"] == "card-too-old"
 
 
+@pytest.mark.oldest
 def test_a_downloaded_folder_installs_with_no_network(conda, text, tmp_path):
     done = install(conda, text, "--download-only", "usb stick")
     assert (done.status, conda.folders()) == (0, []), done
@@ -135,6 +137,14 @@ def test_a_downloaded_folder_installs_with_no_network(conda, text, tmp_path):
     assert done.status == 0, done
     assert node.versions() == conda_half(text)
     assert node.python("dl", OPENS).status == 0
+
+    for number, pattern in enumerate(["linux-64/cudnn-*", "wheels/einops-*"]):
+        other = Conda(tmp_path / f"node{number}", "http://127.0.0.1:9/lab", "http://127.0.0.1:9/simple")
+        shutil.copytree(node.home / "moved", other.home / "moved")
+        with next((other.home / "moved").glob(pattern)).open("ab") as file:
+            file.write(b"\0")
+        done = other("gpu-create", "-n", "dl", "--lockfile", "moved/conda-lock.yml", *options, "--json")
+        assert (done.json["cause"], other.folders()) == ("download-failed", []), done
 
 
 def test_plain_conda_and_pip_install_the_exports(conda):

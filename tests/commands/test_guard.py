@@ -30,6 +30,7 @@ def assert_refused(done, *words):
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.oldest
 def test_harmless_changes_go_through_and_harmful_ones_are_explained(conda, prefix, solver):
     conda.configure(solver=solver)
     before = stack(conda)

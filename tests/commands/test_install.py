@@ -28,6 +28,7 @@ def pip(conda, *arguments):
 
 
 @pytest.mark.parametrize("solver", ["libmamba", "classic"])
+@pytest.mark.oldest
 def test_adding_a_package_changes_nothing_else(conda, solver):
     conda.configure(solver=solver)
     # None of these is the newest, and nothing but their being there keeps them.

@@ -45,6 +45,7 @@ def test_the_same_request_gives_the_same_bytes_and_exports(conda):
     assert "- tqdm==4.66=0\n" in (out / "environment-linux-64.yml").read_text()
 
 
+@pytest.mark.oldest
 def test_pins_stay_until_they_are_updated(cold_conda, world, tmp_path):
     conda, extra = cold_conda, Channel(tmp_path / "extra")
     shutil.copytree(world / "wheels", tmp_path / "wheels")

@@ -19,6 +19,7 @@ def run(args: Namespace) -> int:
     for machine in machines.from_options(args):
         newest = [_newest(framework, machine) for framework in ([one] if one else frameworks().values())]
         document = {**to_document(machine), "frameworks": newest, "notes": list(machine.notes)}
+        document |= {"label": machine.label} if machine.label else {}
         title, rows = "The newest release that it can run:", newest
         if one:
             title = f"{one.title}'s official wheels, release by release:"
@@ -41,6 +42,7 @@ def _rows(machine: Machine) -> list[tuple[str, str]]:
     assert machine.driver
     system = [machines.system(machine), *([f"glibc {machine.glibc}"] if machine.glibc else [])]
     rows = [
+        *([("machine", machine.label)] if machine.label else []),
         ("system", ", ".join([*system, *([] if machine.avx else ["no AVX"])])),
         ("driver", f"{machine.driver.version or 'of unknown version'}, CUDA up to {machine.driver.cuda}"),
     ]
