@@ -131,6 +131,12 @@ def test_a_lock_reads_the_same_however_it_was_saved(encoding, tmp_path):
     assert lockfiles.read(tmp_path / "lock") == lockfile.loads(SAMPLE, "lock")
 
 
+def test_another_yaml_writers_spelling_reads_the_same():
+    assert lockfile.loads(SAMPLE.replace("optional: false", "optional: False"), "lock") == lockfile.loads(
+        SAMPLE, "lock"
+    )
+
+
 def test_an_oversized_lock_is_refused_with_the_limit(tmp_path):
     (tmp_path / "lock").write_text(SAMPLE + "#" * lockfile.SIZE_LIMIT)
     with pytest.raises(Refusal, match="4,194,304 bytes"):

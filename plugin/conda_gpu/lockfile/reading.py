@@ -62,7 +62,7 @@ def _conda_lock(text: str, source: str) -> Iterator[Lock]:
     )
     # conda-lock repeats a package for each of its categories, and installs these two unasked.
     entries = [entry for entry in document["package"] if entry.get("category", "main") in ("main", "dev")]
-    if record and any(entry.get("optional") != "false" for entry in entries):
+    if record and any(entry.get("optional", "").lower() != "false" for entry in entries):
         raise ValueError("it ends in the middle of a package")
     for platform in dict.fromkeys(metadata["platforms"]):
         packages = {(p.manager, p.name): p for p in (_package(e) for e in entries if e["platform"] == platform)}

@@ -90,4 +90,4 @@ def _ways_out(planner: Planner, lock: Lock, machines: Sequence[Machine], stop: M
             ways.insert(
                 0, Alternative(f"Lock again for this machine: conda gpu-lock {as_typed([*specs, *pip])}", specs)
             )
-    return ways
+    return ways or [Alternative("`conda gpu-info` shows what this machine can run.")]
