@@ -106,6 +106,9 @@ def test_windows_and_linux_share_one_stack_and_the_laggard_is_named(conda):
 
 def test_machines_that_no_stack_serves_get_the_fewest_locks_and_each_finds_its_own(conda):
     old, new = machine(conda, "K80", "3.7", "470.57.02", "11.4"), machine(conda, "RTX5090", "12.0")
+    refusal = conda("gpu-create", "-n", "dl", *old, *new, "--json").json
+    assert "No one stack" in refusal["message"]
+    assert "gpu-lock" in refusal["alternatives"][0]["note"]
     done = conda("gpu-lock", *old, *new, *machine(conda, "A100", "8.0"), "--json")
     assert done.status == 0, done
     assert "No one stack serves all" in done.json["plans"][0]["warnings"][0]

@@ -14,6 +14,7 @@ from ..environment.changes import Changes
 from ..environment.site import Site
 from ..errors import Alternative, Cause, Refusal, as_typed
 from ..planning import holding
+from ..planning.groups import plan_one
 from ..planning.planner import Plan
 from ..planning.request import parse_request
 from ..wheels import WheelIndex
@@ -40,7 +41,7 @@ def run(args: Namespace) -> int:
             name, plan = holding.pick(planner, files, targets)
             packages = plan.lock.packages if context.dry_run else locating.located(plan.lock, Path(name).parent, index)
         else:
-            plan = planner.plan(request, targets)
+            plan = plan_one(planner, request, targets)
             packages = plan.lock.packages
         if site:
             return carrying.carry_out(args, site, plan, Changes(packages), index)

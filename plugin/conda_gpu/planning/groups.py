@@ -9,12 +9,13 @@ from itertools import groupby
 
 from ..catalogue.frameworks import Framework, frameworks
 from ..catalogue.ranges import order, series
-from ..errors import Refusal
+from ..errors import Alternative, Refusal
 from ..model import Machine
 from . import fleet
 from .changing import Existing
 from .explaining import Reason
 from .planner import Plan, Planner
+from .refusing import UNSUPPORTED
 from .request import Request, parse_request
 
 Group = tuple[Machine, ...]
@@ -34,6 +35,23 @@ def plan_groups(planner: Planner, request: Request, machines: Sequence[Machine],
         # An alternative was solved only for the machines that were refused.
         alternatives = [each for each in refusal.alternatives if _works(planner, request, each.specs, machines)]
         raise Refusal(refusal.cause, refusal.message, alternatives) from None
+
+
+def plan_one(planner: Planner, request: Request, machines: Sequence[Machine]) -> Plan:
+    """One plan for all. Where only their differences stand in the way, the refusal says how they divide."""
+    try:
+        return planner.plan(request, machines)
+    except Refusal as refusal:
+        kinds = fleet.kinds(machines)
+        if refusal.cause not in UNSUPPORTED or len(kinds) == 1:
+            raise
+        groups = _fewest(planner, request, kinds)
+        if len(groups) == 1 or kinds in groups:
+            raise
+        parts = "; another ".join(" and ".join(map(fleet.name, group)) for group in groups)
+        locks = Alternative("`conda gpu-lock`, with the same specs and machines, writes a lock for each.")
+        message = f"No one stack serves all of the machines. One can serve {parts}."
+        raise Refusal(refusal.cause, message, [locks, *(each for each in refusal.alternatives if each.specs)]) from None
 
 
 def _works(planner: Planner, request: Request, specs: tuple[str, ...] | None, machines: Group) -> bool:
@@ -64,13 +82,14 @@ def _one_stack(planner: Planner, request: Request, machines: Group, earlier: Ear
         ]
         ceiling = {framework: min((v for f, v, _ in stacks if f is framework), key=order) for framework, _, _ in stacks}
         waiting = list(dict.fromkeys(group for framework, release, group in stacks if release != ceiling[framework]))
-    held_back = tuple(
-        Reason(framework.name, release, clause)
-        for framework, release in ceiling.items()
-        for clause in fleet.laggards(framework, machines)
-        if len(platforms) > 1 and not request.about(framework).of("framework")
-    )
-    return [replace(plan, reasons=held_back + plan.reasons) for plan in plans.values()]
+    # Within one platform, the plan names them itself.
+    free = [each for each in ceiling if len(platforms) > 1 and not request.about(each).of("framework")]
+    held_back = {framework.name: list(fleet.laggards(framework, machines)) for framework in free}
+
+    def explained(reason: Reason) -> Reason:
+        return replace(reason, why="; ".join(dict.fromkeys([reason.why, *held_back.get(reason.name, ())])))
+
+    return [replace(plan, reasons=tuple(map(explained, plan.reasons))) for plan in plans.values()]
 
 
 def _fewest(planner: Planner, request: Request, machines: Group) -> list[Group]:
