@@ -30,11 +30,14 @@ KINDS = ("6.0", "6.1", "7.0", "7.5", "8.0", "8.6", "8.9", "9.0", "10.0", "12.0")
 
 # All that another command pays: importing the plugin, building its command lines, and the hooks that always run.
 PRESENCE = """
-import argparse, time
+import argparse, sys, time
 import conda.cli.main, conda.cli.conda_argparse, conda.cli.helpers, conda.plugins.manager
 from conda.base.context import context
 context.__init__()
 conda.cli.helpers.add_parser_channels(argparse.ArgumentParser())
+context.plugin_manager  # Loads conda's own plugins, which is not our cost, and ours, which is forgotten again.
+for name in [name for name in sys.modules if name.startswith("conda_gpu")]:
+    del sys.modules[name]
 start = time.perf_counter()
 from conda_gpu import plugin
 for command in plugin.conda_subcommands():

@@ -85,8 +85,11 @@ def test_one_lock_serves_both_nodes(conda):
     assert "srun" not in text
 
 
-def test_the_self_test_fails_from_the_nodes_over_the_stand_in(conda):
-    done = conda("gpu-create", "-n", "dl", PYTHON, "--slurm", "-y", "--json")
+@pytest.mark.parametrize("source", [[PYTHON], ["--lockfile", "conda-lock.yml"]], ids=["specs", "lock"])
+def test_the_self_test_fails_from_the_nodes_over_the_stand_in(conda, source):
+    if "--lockfile" in source:
+        assert conda("gpu-lock", PYTHON, "--gpu", "V100", "--driver", "535.104.05").status == 0
+    done = conda("gpu-create", "-n", "dl", *source, "--slurm", "-y", "--json")
     assert (done.status, done.json["check"]["status"]) == (1, "failed"), done
     messages = [each["message"] for each in done.json["check"]["findings"] if each["cause"] == "gpu-failed"]
     assert [("on node n1" in each, "on node n2" in each) for each in messages] == [(True, False), (False, True)], done

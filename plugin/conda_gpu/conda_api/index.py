@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import gc
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import copy
 from functools import cache
 
@@ -55,7 +57,8 @@ class ChannelIndex:
     @staticmethod
     def _read(name: str, channels: Sequence[str | Channel]) -> tuple[PackageRecord, ...]:
         try:
-            records = tuple(_query_all(MatchSpec(name=name), channels, context.subdirs))
+            with _uncollected():
+                records = tuple(_query_all(MatchSpec(name=name), channels, context.subdirs))
         except CondaError as error:
             message = without_credentials(f"Cannot read the conda channels.\n{str(error).strip()}")
             raise Refusal(Cause.DOWNLOAD_FAILED, message) from None
@@ -65,6 +68,19 @@ class ChannelIndex:
                 if own := tuple(r for r in records if (r.channel.url(with_credentials=False) + "/").startswith(urls)):
                     return own
         return records
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """An index is a million objects that live until we exit, and the collector would walk them again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if enabled:
+            gc.enable()
 
 
 def ruled_out_by(record: PackageRecord, limits: Mapping[str, str]) -> str | None:
