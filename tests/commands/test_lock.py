@@ -90,10 +90,11 @@ def test_check_tells_whether_the_lock_matches_and_writes_nothing(conda):
     assert (conda.home / "conda-lock.yml").read_bytes() == before
 
 
-def test_a_file_that_is_no_lock_is_not_written_over(conda):
-    (conda.home / "thesis.yml").write_text("title: mine\n")
-    assert conda("gpu-lock", *RTX_3060, "-o", "thesis.yml", "--json").json["cause"] == "bad-input"
-    assert (conda.home / "thesis.yml").read_text() == "title: mine\n"
+@pytest.mark.parametrize("text", ["title: mine\n", "@EXPLICIT\nhttps://example.org/linux-64/python-3.10.8-0.conda\n"])
+def test_a_file_that_we_did_not_write_is_not_written_over(conda, text):
+    (conda.home / "mine.yml").write_text(text)
+    assert conda("gpu-lock", *RTX_3060, "-o", "mine.yml", "--json").json["cause"] == "bad-input"
+    assert (conda.home / "mine.yml").read_text() == text
 
 
 def test_windows_and_linux_share_one_stack_and_the_laggard_is_named(conda):

@@ -37,6 +37,9 @@ def run(args: Namespace) -> int:
     path = Path(args.lock_output)
     earlier = lockfiles.earlier(path)
     locks = [lock for each in earlier.values() for lock in each]
+    if not args.check and (foreign := [name for name, (lock, *_) in earlier.items() if not lock.machines]):
+        another = Alternative("Name another file with -o, or delete that one.")
+        raise Refusal(Cause.BAD_INPUT, f"{foreign[0]} was written by another tool, and is left as it is.", [another])
     with carrying.wheel_index(args, locks) as index:
         if args.name or args.prefix:
             return _write(args, path, [[_of_environment(args, index)]], earlier, index)
