@@ -147,6 +147,14 @@ def test_a_downloaded_folder_installs_with_no_network(conda, text, tmp_path):
         assert (done.json["cause"], other.folders()) == ("download-failed", []), done
 
 
+def test_a_folder_is_filled_from_specs_for_another_platform(conda):
+    done = conda("gpu-create", "--gpu", "RTX 3060", "--platform", "win-64", "--download-only", "stick", "--json")
+    assert done.status == 0, done
+    (lock,) = lockfile.loads((conda.home / "stick/conda-lock.yml").read_text(), "lock")
+    assert (lock.platform, lock.stacks[0].version) == ("win-64", "2.10.1")
+    assert {path.name for path in conda.home.glob("stick/*/*")} == {package.filename for package in lock.packages}
+
+
 def test_plain_conda_and_pip_install_the_exports(conda):
     assert conda("gpu-lock", f"python={PYTHON}", "--pip", "einops", "--gpu", "RTX 3060", "--export", ".").status == 0
     expected = conda_half((conda.home / "conda-lock.yml").read_text())
