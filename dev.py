@@ -29,7 +29,7 @@ CONDAS = {"newest": ["conda>=25.7", "python=3.12"], "oldest": ["conda=25.7", "py
 TOOLS = ["pytest", "pytest-xdist", "hypothesis", "ruff", "mypy", "types-requests"]
 COMMANDS = {
     "run": [["-m", "conda"]],
-    "test": [["-m", "pytest", "-n", "auto", "--maxprocesses=4"]],
+    "test": [["-m", "pytest", "-n", "auto", "--maxprocesses=4", "--dist=worksteal"]],
     "lint": [["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "mypy"]],
     "builds": [["-m", "pytest", "-m", "real", "-v", "--durations=0", "tests/real"]],
     "wine": [["tests/wine/run.py"]],

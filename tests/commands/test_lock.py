@@ -97,6 +97,7 @@ def test_a_file_that_we_did_not_write_is_not_written_over(conda, text):
     assert (conda.home / "mine.yml").read_text() == text
 
 
+@pytest.mark.oldest
 def test_windows_and_linux_share_one_stack_and_the_laggard_is_named(conda):
     laptop = machine(conda, "laptop", "8.6", "560.94", "12.6", "win-64")
     done = conda("gpu-lock", *laptop, *machine(conda, "server", "8.0"))

@@ -97,6 +97,7 @@ def test_a_bare_html_index_still_gives_a_lock_with_every_hash(conda, world):
     assert lock(conda).count("sha256:") == len(done.json["packages"])
 
 
+@pytest.mark.oldest
 def test_offline_plans_and_installs_from_the_caches(conda, world):
     with serve_channel(world / "channel") as channel, serve(world / "wheels") as wheels:
         sources = ("--override-channels", "-c", f"{channel.origin}/lab", "-i", wheels.url)

@@ -12,6 +12,7 @@ from conda import CondaError
 from conda.base.constants import ChannelPriority
 from conda.base.context import context
 from conda.core import subdir_data
+from conda.gateways.repodata import create_cache_dir
 from conda.models.channel import Channel, all_channel_urls
 from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
@@ -21,8 +22,16 @@ from ..catalogue.frameworks import Build, Framework, Release
 from ..catalogue.ranges import ANY, NONE, both, overlap
 from ..errors import Cause, Refusal, without_credentials
 
-# The function reads sharded indexes too. Older condas have only the method.
-_query_all = getattr(subdir_data, "query_all", subdir_data.SubdirData.query_all)
+
+def _query_each(spec: MatchSpec, channels: Sequence[str | Channel], subdirs: Sequence[str]) -> Iterator[PackageRecord]:
+    """For older condas, whose own method leaves out the cached index of a remote channel when it is offline."""
+    create_cache_dir()
+    for url in all_channel_urls(channels, subdirs):
+        yield from subdir_data.SubdirData(Channel(url)).query(spec)
+
+
+# This one reads sharded indexes too.
+_query_all = getattr(subdir_data, "query_all", _query_each)
 
 
 class ChannelIndex:

@@ -13,6 +13,7 @@ from pathlib import Path
 from conda import exceptions
 from conda.base.constants import UpdateModifier
 from conda.base.context import context
+from conda.models.channel import Channel
 from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
 
@@ -68,6 +69,9 @@ def solve(
             except _FAILURES as error:
                 failure = without_credentials(str(error).strip())
                 continue
+            finally:
+                # Older libmamba solvers write a platform into conda's shared channels, which then have no other.
+                Channel._reset_state()
             # History is only a wish to a solver, which may drop a package to get out of a conflict.
             if not (dropped := wanted - {record.name for record in records}):
                 return records
