@@ -1,7 +1,7 @@
 """Saved nvidia-smi text. The samples are written for these tests, in the layouts of each era."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from conda_gpu.errors import Cause, Refusal
@@ -158,6 +158,7 @@ def test_text_that_gives_no_card(choose, text, cause):
 
 
 @settings(derandomize=True, deadline=None, max_examples=200)
+@example(SAMPLES[0][0], 0, 0, "x" * 200_000 + "\n")
 @given(st.sampled_from([sample[0] for sample in SAMPLES]), st.integers(0, 900), st.integers(0, 80), st.text(max_size=9))
 def test_damaged_text_is_a_machine_or_a_refusal(text, start, length, filling):
     damaged = text[:start] + filling + text[start + length :]

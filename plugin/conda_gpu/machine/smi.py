@@ -151,7 +151,10 @@ def _csv_rows(lines: list[str]) -> list[dict[str, str]]:
             continue
         # A spreadsheet may have saved it again, with semicolons and quotes.
         separator = ";" if line.count(";") > line.count(",") else ","
-        cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+        try:
+            cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+        except csv.Error:  # A NUL or an endless cell: no row of nvidia-smi's.
+            continue
         fields = [re.sub(r" ?\[.*\]$", "", cell).lower().replace(" ", "_").removeprefix("gpu_") for cell in cells]
         if {"name", "compute_cap", "driver_version"} & set(fields):
             header = fields
