@@ -81,13 +81,13 @@ class ChannelIndex:
 
 @contextmanager
 def _uncollected() -> Iterator[None]:
-    """An index is a million objects that live until we exit, and the collector would walk them again and again."""
+    """An index is a great many objects, which the collector would walk again and again while they are made."""
     enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        gc.freeze()
+        # No gc.freeze(): libmamba crashes at exit if its objects are never collected.
         if enabled:
             gc.enable()
 
