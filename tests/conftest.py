@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,12 @@ from support import standin
 from support import world as miniature
 from support.real_conda import Conda
 from support.wheel_index import serve
+
+
+def pytest_configure(config):
+    # A shell's background job ignores Ctrl-C, and so would every process that a test means to interrupt.
+    if not hasattr(config, "workerinput"):
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
