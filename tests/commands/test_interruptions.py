@@ -3,10 +3,13 @@
 import random
 import shutil
 import sys
+from contextlib import suppress
+from signal import SIGTERM, raise_signal
 from pathlib import Path
 
 import pytest
 
+from conda_gpu.environment.site import Site
 from support import interrupted
 from support.channel import Channel
 from support.wheel_index import make_wheel
@@ -55,6 +58,18 @@ def test_an_interrupted_replacement_leaves_the_old_or_the_new(conda, tmp_path, c
         assert conda.folders() == ["dl"], (signal, number)
         outcomes.append(version)
     assert len(set(outcomes)) == 2, "some points fall on each side of the moment of success"
+
+
+@pytest.mark.oldest
+def test_a_ctrl_c_that_something_swallows_still_keeps_the_old_environment(tmp_path):
+    site = Site(tmp_path / "dl")
+    site.prefix.mkdir()
+    (site.prefix / "notes.txt").write_text("mine")
+    with pytest.raises(KeyboardInterrupt), site.claimed(), site.rebuilding():
+        with suppress(KeyboardInterrupt):
+            raise_signal(SIGTERM)
+        site.keep()
+    assert (site.prefix / "notes.txt").read_text() == "mine"
 
 
 def test_a_killed_first_install_is_cleared_away_by_plain_conda_too(conda):

@@ -29,6 +29,7 @@ class Site:
         self.prefix = prefix
         self.work = prefix.with_name(f".{prefix.name}.conda-gpu")
         self._old, self._done, self._marker = self.work / "old", self.work / "done", prefix / MARKER
+        self._interrupted = False
 
     @property
     def occupied(self) -> bool:
@@ -49,11 +50,11 @@ class Site:
                 Cause.BAD_INPUT, f"Cannot write in {self.prefix.parent}: {error.strerror}.", [elsewhere]
             ) from None
         # A scheduler's or a closed terminal's signal should clear up as Ctrl-C does.
-        signals = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+        signals = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
         handlers = {each: signal.getsignal(each) for each in signals if signal.getsignal(each) is not signal.SIG_IGN}
         try:
             for each in handlers:
-                signal.signal(each, signal.default_int_handler)
+                signal.signal(each, self._interrupt)
             self._settle()
             yield
         finally:
@@ -90,7 +91,14 @@ class Site:
             self._settle()
 
     def keep(self) -> None:
+        # conda 25.7 swallows a Ctrl-C that arrives while it deletes a file, and carries on.
+        if self._interrupted:
+            raise KeyboardInterrupt
         self._marker.rename(self._done)
+
+    def _interrupt(self, *_: object) -> None:
+        self._interrupted = True
+        raise KeyboardInterrupt
 
     def _settle(self) -> None:
         if self._marker.exists():
