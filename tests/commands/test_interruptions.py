@@ -4,8 +4,8 @@ import random
 import shutil
 import sys
 from contextlib import suppress
-from signal import SIGTERM, raise_signal
 from pathlib import Path
+from signal import SIGTERM, raise_signal
 
 import pytest
 
