@@ -67,6 +67,7 @@ def refusals(bench: Bench) -> None:
     for case, refused, offered in (
         ("the card is too new", ["tensorflow=1.15"], ["tensorflow=2.4"]),
         ("two specs clash", ["tensorflow=2.10", "pandas>=3"], ["tensorflow=2.14", "pandas>=3"]),
+        ("many releases clash", ["tensorflow=2.12", "protobuf>=6"], ["tensorflow=2.20", "protobuf>=6"]),
     ):
         ours, plan = medians(partial(bench.plan, *refused, *MACHINE, status=1), partial(bench.plan, *offered, *MACHINE))
         row("refusal, against a plan of its alternative", case, ours.seconds, plan.seconds, 1.5)

@@ -12,6 +12,7 @@ import pytest
 
 from conda_gpu.catalogue.variables import NAMES, meant
 from conda_gpu.cli.doctor import exam_of
+from conda_gpu.conda_api import settings
 from conda_gpu.doctor.checks import libraries, training
 from conda_gpu.doctor.diagnosis import examine, with_self_test
 from conda_gpu.doctor.report import scrubbed
@@ -36,8 +37,8 @@ class Ward(Patient):
         self.set("JUPYTER_DATA_DIR", str(self.outside))
         self.machine()
 
-    def machine(self, **settings):
-        for name, value in standin.variables(self._driver, **settings).items():
+    def machine(self, **options):
+        for name, value in standin.variables(self._driver, **options).items():
             self.set(name, value)
 
     def on_library_path(self, folder):
@@ -216,6 +217,12 @@ def test_the_processor_and_the_system(ward, machine, cause):
     assert [finding.cause.value for finding in ward.findings(**machine)] == [cause]
 
 
+def test_the_libraries_are_read_where_conda_has_no_cache_to_write_to(ward):
+    ERRORS["old card"][0](ward)
+    with settings.variables_set({"CONDA_PKGS_DIRS": str(ward.binary / "pkgs")}):
+        assert ward.findings()[0].cause.value == "card-too-old"
+
+
 def test_a_cudnn_that_links_to_the_name_that_wsl_lacks(ward):
     (ward.cuda / "libcudnn_cnn_infer.so.8").write_bytes(library("80", needs="libcuda.so"))
     assert ward.findings() == []
@@ -227,8 +234,8 @@ def test_a_framework_from_pip_install_user_is_examined_where_there_is_no_other(w
     user = ward.outside / ward.site.relative_to(ward.prefix)
     shutil.move(ward.site, user)
     ward.site.mkdir()
-    settings = ward.prefix / "pyvenv.cfg"
-    settings.write_text(settings.read_text().replace("site-packages = false", "site-packages = true"))
+    config = ward.prefix / "pyvenv.cfg"
+    config.write_text(config.read_text().replace("site-packages = false", "site-packages = true"))
     ward.set("PYTHONUSERBASE", str(ward.outside))
     assert not site.check_enableusersite() or [f for f in ward.findings() if f.severity == "error"] == []
     (user / "nvidia/all/lib/libcufft.so.10").unlink()

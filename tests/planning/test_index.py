@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+import random
 import threading
+from contextlib import suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import product
 
 import pytest
 from conda.base.context import context
@@ -13,8 +16,9 @@ from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
 
 from conda_gpu.catalogue.ranges import contains
-from conda_gpu.conda_api import settings
-from conda_gpu.conda_api.index import ChannelIndex, needs
+from conda_gpu.conda_api import settings, solver
+from conda_gpu.conda_api.dependencies import needs
+from conda_gpu.conda_api.index import ChannelIndex
 from conda_gpu.errors import Refusal
 from support.channel import Channel
 
@@ -87,6 +91,69 @@ def test_a_solve_on_what_it_can_reach_is_the_solve_on_everything(planner, monkey
     on_part = planner(specs).lock
     monkeypatch.setattr(ChannelIndex, "reachable", lambda *_: None)
     assert set(map(repr, on_part.packages)) == set(map(repr, planner(specs).lock.packages))
+
+
+def solved(channels, *specs):
+    records = solver.solve(ChannelIndex([each.url for each in channels]), map(MatchSpec, specs), ())
+    return sorted(record.url for record in records)
+
+
+def with_pythons(folder):
+    channel = Channel(folder)
+    channel.add("pip", "1")
+    for version in "3.9.1", "3.10.1", "3.11.1":
+        channel.add("python", version)
+    return channel
+
+
+def test_builds_for_other_pythons_are_held_back_with_what_only_they_need(planner, tmp_path):
+    channel = with_pythons(tmp_path)
+    channel.add("backport", "1")
+    channel.add("tool", "1", "py39", depends=["python >=3.9,<3.10.0a0", "backport"])
+    channel.add("tool", "1", "py310", depends=["python >=3.10,<3.11.0a0"])
+    channel.add("tool", "2", "odd", depends=["python 3.9[when=__win]", "Not a spec ("])
+    with settings.targeting("linux-64", None, None):
+        url = f"{channel.index().url}/linux-64"
+        names = ChannelIndex([channel.url]).reachable(["tool"], [url], {"python": "3.10.*"})[url].filenames
+    assert [name for name in names if name[0] != "p"] == ["tool-1-py310.tar.bz2", "tool-2-odd.tar.bz2"]
+
+
+def test_a_failure_is_explained_by_the_builds_that_were_held_back(planner, tmp_path):
+    channel = with_pythons(tmp_path)
+    channel.add("tool", "1", depends=["core 2.*"])
+    channel.add("core", "1", depends=["python"])
+    channel.add("core", "2", depends=["python 3.9.*"])
+    with settings.targeting("linux-64", None, None), pytest.raises(solver.Unsolvable, match=r"python.*3\.9"):
+        solved([channel.index()], "tool", "python=3.10")
+
+
+def test_a_channel_of_strict_priority_hides_the_next_whatever_python_its_builds_are_for(planner, tmp_path):
+    first, second = with_pythons(tmp_path / "first"), Channel(tmp_path / "second")
+    first.add("tool", "1", depends=["python 3.9.*"])
+    second.add("tool", "1", depends=["python"])
+    channels = [first.index(), second.index()]
+    with settings.targeting("linux-64", None, None):
+        assert any("second" in url for url in solved(channels, "tool", "python=3.10"))
+        with settings.variables_set({"CONDA_CHANNEL_PRIORITY": "strict"}), pytest.raises(solver.Unsolvable):
+            solved(channels, "tool", "python=3.10")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_holding_builds_back_changes_no_solution(planner, tmp_path, monkeypatch, seed):
+    rng, channel = random.Random(seed), with_pythons(tmp_path)
+    for number, version, minor in product(range(6), (1, 2, 3), (9, 10, 11)):
+        later = [f"p{other} {rng.choice(['>=1', '>=2', '<3'])}" for other in range(number + 1, 6) if rng.random() < 0.3]
+        if rng.random() < 0.7:
+            channel.add(f"p{number}", str(version), f"py3{minor}", depends=[f"python 3.{minor}.*", *later])
+    channel.index()
+
+    def outcome():
+        with settings.targeting("linux-64", None, None), suppress(solver.Unsolvable):
+            return solved([channel], "p0", "p1", "python=3.10")
+
+    on_part = outcome()
+    monkeypatch.setattr(ChannelIndex, "reachable", lambda *_: None)
+    assert on_part == outcome()
 
 
 @pytest.mark.skipif(not hasattr(subdir_data, "query_all"), reason="this conda reads no shards")

@@ -1,7 +1,9 @@
 import pytest
 
 from conda_gpu.errors import Refusal
+from conda_gpu.planning import refusing
 from conda_gpu.planning.request import MAX_SPECS, parse_request
+from conda_gpu.wheels import WheelIndex
 
 WINDOWS = {"platform": "win-64"}
 
@@ -47,6 +49,21 @@ def test_a_refusal_names_the_cause_and_the_nearest_request(planner, specs, optio
     assert [" ".join(each) for each in offered] == ([nearest] if nearest else [])
     for each in offered:
         assert planner(each, **options).lock.stacks[0].kernels != "none"
+
+
+def test_no_wheel_is_read_for_a_request_that_the_channels_alone_rule_out(planner, monkeypatch):
+    read = []
+    monkeypatch.setattr(WheelIndex, "requirements", lambda _, file: read.append(file.filename) or ())
+    monkeypatch.setattr(refusing, "with_nearest", lambda _, refusal: refusal)
+    for specs in "tensorflow no-such-thing", "tensorflow=2.22 old-core":
+        assert specs.split()[1] in str(planner.refusal(specs))
+    assert read == []
+
+
+def test_what_a_conda_build_depends_on_rules_it_out_without_a_solve(planner):
+    refusal = planner.refusal(["tensorflow=2.14=cuda*", "numpy<1.23"])
+    assert "conda's build of TensorFlow 2.14.0 needs numpy >=1.23.5,<2" in str(refusal)
+    assert not any("2.14" in line for line in planner.solves)
 
 
 def test_a_newer_driver_is_advised_where_the_card_has_one(planner):

@@ -1,6 +1,6 @@
 """The doctor on an environment that plain conda and pip made."""
 
-from .situations import CHANNELS, CONDA, REPORT, assert_own_dlls, driver
+from .situations import CHANNELS, CONDA, REPORT, SYSTEM32, assert_own_dlls, driver, hidden
 
 PLAIN = r"C:\conda\envs\plain"
 
@@ -25,4 +25,11 @@ def the_doctor_names_a_missing_dll_and_zlibwapi_and_mends_both(computer):
     assert_own_dlls(report, PLAIN)
 
 
-CHECKS = [the_doctor_names_a_missing_dll_and_zlibwapi_and_mends_both]
+def the_doctor_names_a_missing_msvc_runtime(computer):
+    files = [computer.path(rf"{folder}\msvcp140_1.dll") for folder in (PLAIN, rf"{PLAIN}\Library\bin", SYSTEM32)]
+    with hidden(files), driver(computer):
+        (result,) = computer.cmd(f"{CONDA} gpu-doctor -n plain --no-check --json")
+    assert any("msvcp140_1.dll, of the MSVC" in each["message"] for each in result.json(1)["findings"]), result.text
+
+
+CHECKS = [the_doctor_names_a_missing_dll_and_zlibwapi_and_mends_both, the_doctor_names_a_missing_msvc_runtime]

@@ -28,6 +28,17 @@ def copies(computer, folder, files):
             file.unlink()
 
 
+@contextmanager
+def hidden(files):
+    """Takes away those of `files` that are there."""
+    moved = {file: file.rename(file.with_suffix(".hidden")) for file in files if file.exists()}
+    try:
+        yield
+    finally:
+        for file, place in moved.items():
+            place.rename(file)
+
+
 def driver(computer, folder=SYSTEM32, names=("nvml.dll", "nvcuda.dll")):
     return copies(computer, folder, [computer.work / "driver" / name for name in names])
 

@@ -147,8 +147,10 @@ class Framework:
         """The wheels of a release's last patch, for judging it where its versions are not known."""
         return [replace(b, version=release.series) for b in self.wheels(release, f"{release.series}.999", platform)]
 
-    def conda_build(self, release: Release, version: str, string: str, cuda: str, cudnn: str | None) -> Build:
-        """A conda GPU build, from its build string and the ranges that it depends on."""
+    def conda_build(self, release: Release, version: str, string: str, cuda: str | None, cudnn: str | None) -> Build:
+        """What a conda package is, by its build string and the ranges that it depends on."""
+        if not cuda or "cpu" in string:
+            return self.cpu_build(release, version, "conda")
         built_with = (toolkits(cuda) or toolkits()[:1])[-1]
         for row in self.rows("conda_build", version):
             if (match := re.search(row["build"], string)) and contains(row["cuda"], built_with):

@@ -99,8 +99,6 @@ def _build(framework: Framework, lock: Lock) -> Build | None:
     if not core.dependencies and (framework.data.get("gpu_only") or "gpu" in string):
         guess = next((f"{series(held[name].version)}.*" for name in cuda.CUDA_PACKAGES if name in held), guess)
     toolkit = _range(core, *cuda.CUDA_PACKAGES) or guess
-    if not toolkit or "cpu" in string:
-        return framework.cpu_build(release, core.version, "conda")
     return framework.conda_build(release, core.version, string, toolkit, _range(core, *cuda.CUDNN_PACKAGES))
 
 

@@ -6,11 +6,12 @@ file is only cut into its records, and conda gets those of the name that is aske
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache, partial
+from itertools import product
 from typing import Any
 
 import msgspec
@@ -22,7 +23,7 @@ from conda.models.channel import Channel
 from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
 
-_NAME = re.compile(r"[^\w.+-]")
+from .dependencies import may_be_met, name_in
 
 
 class _Sections(msgspec.Struct):
@@ -64,17 +65,23 @@ class Subdir:
     def base_url(self) -> str:
         return f"{self._data._get_base_url({'info': self._info}, with_credentials=True).rstrip('/')}/"
 
-    def entries(self, name: str, form: Any = dict) -> dict[str, Any]:
-        """By file name, as the index has them. Of a package's two formats, only the one that conda would take."""
+    def filenames(self, name: str) -> list[str]:
+        """Of a package's two formats, only the one that conda would take."""
         filenames = self._filenames.get(name, [])
         newer = {each.removesuffix(".conda") + ".tar.bz2" for each in filenames if each.endswith(".conda")}
-        decode = msgspec.json.Decoder(form).decode
-        return {each: decode(self._raw[each]) for each in sorted(filenames) if each not in newer}
+        return sorted(set(filenames) - newer)
+
+    def entry(self, filename: str) -> dict[str, Any]:
+        """As the index has it."""
+        return msgspec.json.decode(self._raw[filename], type=dict)
+
+    def depends(self, filename: str) -> list[str]:
+        return msgspec.json.decode(self._raw[filename], type=_Depending).depends or []
 
     def records(self, name: str) -> list[PackageRecord]:
         if self.sharded:
             return list(subdir_data.query_all(MatchSpec(name=name), [self._url], [self._data.channel.subdir]))
-        if not (entries := self.entries(name)):
+        if not (entries := {filename: self.entry(filename) for filename in self.filenames(name)}):
             return []
         records = self._data._process_raw_repodata({"info": self._info, "packages": entries}, None)["_package_records"]
         return sorted((records[number] for number in range(len(records))), key=lambda record: record.fn)
@@ -94,29 +101,40 @@ class Reach:
     """The part of a subdir that a solve can reach, in the form that conda gives a solver a sharded index in."""
 
     subdir: Subdir
-    names: Sequence[str]
+    filenames: list[str] = field(default_factory=list)
 
     @property
     def base_url(self) -> str:
         return self.subdir.base_url
 
     def iter_records(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        return (pair for name in self.names for pair in self.subdir.entries(name).items())
+        return ((filename, self.subdir.entry(filename)) for filename in self.filenames)
 
 
-def reachable(roots: Iterable[str], subdirs: Mapping[str, Subdir]) -> dict[str, Reach] | None:
-    """Every build of the roots, and of all that any of those depends on. None where conda has shards to go by."""
+def reachable(
+    roots: Iterable[str], subdirs: Mapping[str, Subdir], limits: Mapping[str, str]
+) -> dict[str, Reach] | None:
+    """The builds of the roots, and of all that any of those depends on. None where conda has shards to go by.
+
+    Builds that need a package outside its range in `limits` are left out.
+    """
     if any(subdir.sharded for subdir in subdirs.values()):
         return None
+    reached = {url: Reach(subdir) for url, subdir in subdirs.items()}
+    possible = cache(partial(may_be_met, limits))
     # conda adds pip to Python's dependencies.
-    waiting, seen = [*roots, "pip"], set()
+    waiting, seen = {*roots, "pip"}, set()
     while waiting:
-        if (name := waiting.pop()) not in seen:
-            seen.add(name)
-            entries = (entry for subdir in subdirs.values() for entry in subdir.entries(name, _Depending).values())
-            depends = {each for entry in entries for each in entry.depends or ()}
-            waiting += {_NAME.split(each.rpartition("::")[2], maxsplit=1)[0] for each in depends}
-    return {url: Reach(subdir, sorted(seen)) for url, subdir in subdirs.items()}
+        seen |= waiting
+        names, waiting = sorted(waiting), set()
+        for name, reach in product(names, reached.values()):
+            builds = {filename: reach.subdir.depends(filename) for filename in reach.subdir.filenames(name)}
+            usable = [filename for filename, depends in builds.items() if all(map(possible, depends))]
+            # Under strict priority, a channel that has the name at all hides the later ones.
+            reach.filenames.extend(usable or list(builds)[:1])
+            waiting.update(name_in(each) for filename in usable for each in builds[filename])
+        waiting -= seen
+    return reached
 
 
 def _is_sharded(data: subdir_data.SubdirData) -> bool:

@@ -12,6 +12,7 @@ from pathlib import Path
 import requests
 from conda.base.context import context, validate_channels
 from conda.core.package_cache_data import PackageCacheData
+from conda.exceptions import NoWritablePkgsDirError
 from conda.gateways.connection.session import get_session
 from conda.models.channel import Channel, all_channel_urls
 from conda.plugins.virtual_packages import cuda
@@ -72,6 +73,14 @@ def packages_dir() -> Path:
 def cache_dir() -> Path:
     """Our caches live inside conda's, so that they follow `pkgs_dirs` off a small home folder."""
     return packages_dir() / "cache" / "conda-gpu"
+
+
+def cache_dir_if_any() -> Path | None:
+    """For work that can do without."""
+    try:
+        return cache_dir()
+    except NoWritablePkgsDirError:
+        return None
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import io
 import json
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
 from functools import partial
 from inspect import signature
@@ -22,8 +22,10 @@ from conda.models.records import PackageRecord
 
 from ..errors import without_credentials
 from ..model import Package
+from .dependencies import dependency_names
 from .index import ChannelIndex
 
+_PYTHON = ("python", "python_abi")
 _FAILURES = (
     exceptions.UnsatisfiableError,
     exceptions.PackagesNotFoundError,
@@ -37,9 +39,17 @@ class Unsolvable(Exception):
 
 
 def solve(
-    index: ChannelIndex, specs: Iterable[MatchSpec], pins: Iterable[MatchSpec], keep: Sequence[PackageRecord] = ()
+    index: ChannelIndex,
+    specs: Iterable[MatchSpec],
+    pins: Iterable[MatchSpec],
+    keep: Sequence[PackageRecord] = (),
+    *,
+    explain: bool = True,
 ) -> tuple[PackageRecord, ...]:
-    """Solve for `specs`. A pin limits a package only if it is needed. What is in `keep` changes only if it must."""
+    """Solve for `specs`. A pin limits a package only if it is needed. What is in `keep` changes only if it must.
+
+    Without `explain`, a failure comes sooner, and its text is not fit to be shown.
+    """
     # The solvers keep one spec for each name, and differ in which, so those of a name are merged first.
     specs = list(specs)
     wanted = {spec.name for spec in specs}
@@ -56,9 +66,7 @@ def solve(
     unchanged = next(
         (MatchSpec(name=name, version=f"=={record.version}") for name, record in kept.items() if name == "pip"), None
     )
-    backend = context.plugin_manager.get_cached_solver_backend()
-    takes_part = context.solver == "libmamba" and "build_repodata_subset" in signature(backend.__init__).parameters
-    options = {"build_repodata_subset": partial(_reachable, index)} if takes_part else {}
+    python = {spec.name: str(spec.version) for spec in merged if spec.name in _PYTHON and spec.version}
     with tempfile.TemporaryDirectory() as prefix, redirect_stdout(io.StringIO()):
         meta = Path(prefix, "conda-meta")
         meta.mkdir()
@@ -68,9 +76,9 @@ def solve(
             brief = json.dumps(PackageRecord.from_objects(record).dump(), default=str)
             (meta / f"{record.name}-{record.version}-{record.build}.json").write_text(brief, encoding="utf-8")
         failure = None
-        for modifier in [UpdateModifier.FREEZE_INSTALLED] * bool(kept) + [UpdateModifier.UPDATE_SPECS]:
+        for modifier, backend in _attempts(index, python, frozen_first=bool(kept), explain=explain):
             try:
-                solver = backend(prefix, index.channels, context.subdirs, specs_to_add=new or [unchanged], **options)
+                solver = backend(prefix, index.channels, context.subdirs, specs_to_add=new or [unchanged])
                 records = tuple(solver.solve_final_state(update_modifier=modifier, ignore_pinned=False))
             except _FAILURES as error:
                 failure = without_credentials(str(error).strip())
@@ -85,8 +93,25 @@ def solve(
         raise Unsolvable(failure)
 
 
-def _reachable(index: ChannelIndex, roots: Iterable[str], urls: Mapping[str, Channel], **options: Any) -> object:
-    if (reached := index.reachable(roots, urls)) is not None or not context.repodata_use_shards:
+def _attempts(
+    index: ChannelIndex, python: Mapping[str, str], *, frozen_first: bool, explain: bool
+) -> Iterator[tuple[UpdateModifier, Any]]:
+    """Each with the solver to make. Most of an index is builds for other Pythons, which are held back from it."""
+    backend = context.plugin_manager.get_cached_solver_backend()
+    takes_part = context.solver == "libmamba" and "build_repodata_subset" in signature(backend.__init__).parameters
+    quick = partial(backend, build_repodata_subset=partial(_reachable, index, python)) if takes_part else backend
+    if frozen_first:
+        yield UpdateModifier.FREEZE_INSTALLED, quick
+    yield UpdateModifier.UPDATE_SPECS, quick
+    if explain and takes_part and python and not index.sharded:
+        # It takes those builds to explain a failure. Without them, the solver says that they do not exist.
+        yield UpdateModifier.UPDATE_SPECS, partial(backend, build_repodata_subset=partial(_reachable, index, {}))
+
+
+def _reachable(
+    index: ChannelIndex, limits: Mapping[str, str], roots: Iterable[str], urls: Mapping[str, Channel], **options: Any
+) -> object:
+    if (reached := index.reachable(roots, urls, limits)) is not None or not context.repodata_use_shards:
         return reached
     from conda.gateways.shards import build_repodata_subset
 
@@ -98,7 +123,7 @@ def needed(records: Iterable[PackageRecord], names: Iterable[str]) -> tuple[Pack
     by_name = {record.name: record for record in records}
     reached = list(dict.fromkeys(names))
     for name in reached:
-        others = (MatchSpec(entry).name for entry in by_name[name].depends)
+        others = dependency_names(by_name[name])
         reached += [other for other in dict.fromkeys(others) if other in by_name and other not in reached]
     return tuple(by_name[name] for name in reached)
 

@@ -9,7 +9,7 @@ from conda.models.records import PackageRecord
 from ..catalogue import cuda, rules, survey
 from ..catalogue.frameworks import Framework, frameworks
 from ..catalogue.ranges import series
-from ..conda_api.index import describe
+from ..conda_api.dependencies import describe
 from ..model import Machine
 
 

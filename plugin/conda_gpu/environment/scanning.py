@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from ..catalogue import cuda, rules
@@ -17,6 +19,8 @@ from ..scanner import LibraryCode, exempt, needed_ptx, support
 from ..scanner.remembered import scan_remembered
 from .guard.holds import gpu_packages
 from .layout import Layout
+
+_THREADS = 4
 
 
 def scan_installed(layout: Layout, severity: Severity = "error") -> tuple[Finding, ...]:
@@ -42,9 +46,11 @@ def scan_installed(layout: Layout, severity: Severity = "error") -> tuple[Findin
 
 def scan_libraries(files: Sequence[Path]) -> list[LibraryCode]:
     """Those that a card must be able to run. A file that is no library is for the self-test to find."""
-    folder = settings.cache_dir() / "scans"
-    found = (scan_remembered(file, folder) for file in dict.fromkeys(path.resolve() for path in files))
-    return [library for library in found if library and not exempt(library)]
+    folder = cache / "scans" if (cache := settings.cache_dir_if_any()) else None
+    # Half of the time goes in waiting for the disk.
+    with ThreadPoolExecutor(_THREADS) as pool:
+        found = pool.map(partial(scan_remembered, folder=folder), dict.fromkeys(path.resolve() for path in files))
+        return [library for library in found if library and not exempt(library)]
 
 
 def _of_gpu_packages(layout: Layout) -> list[Path]:

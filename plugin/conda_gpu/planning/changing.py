@@ -11,7 +11,7 @@ from ..catalogue import packages
 from ..catalogue.cuda import runtime_of
 from ..catalogue.frameworks import framework_of
 from ..catalogue.ranges import contains
-from ..conda_api.index import dependency_names
+from ..conda_api.dependencies import dependency_names
 from ..conda_api.installed import Installed
 from ..model import Lock
 from .implying import uses_cuda

@@ -9,6 +9,7 @@ from ..catalogue import cuda, packages
 from ..catalogue.frameworks import Framework
 from ..catalogue.ranges import ANY, both, from_pep440, is_open, overlap, series
 from ..catalogue.rules import Misfit
+from ..conda_api.dependencies import needs
 from ..errors import Cause
 from ..model import Manager, Package
 from .offers import Offer, offers, slowness
@@ -160,6 +161,10 @@ def _conflict(request: Request, offer: Offer, need: Need, pythons: Sequence[str]
             named = packages.wheel_name(item.name) == cap.requirement.name
             if named and not overlap(item.versions, from_pep440(cap.requirement.specifier)):
                 return needing(f"{cap.requirement} ({cap.why})", item.text, cap.requirement.name)
+    for item in request.of("other"):
+        versions = needs(offer.core, item.name) if offer.core and item.spec else None
+        if versions and not overlap(item.versions, versions):
+            return needing(f"{item.name} {versions}", item.text, packages.wheel_name(item.name))
     if build.code and not request.cpu:
         if not cuda.toolkits(need.cuda):
             return needing(f"CUDA {build.cuda}", request.wording("cuda"))

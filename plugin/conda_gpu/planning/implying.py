@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from ..catalogue import cuda, packages
 from ..catalogue.frameworks import framework_of, frameworks
 from ..catalogue.ranges import contains, order
-from ..conda_api.index import dependency_names, needs
+from ..conda_api.dependencies import dependency_names, needs
 from ..errors import Refusal
 from .request import Item, Request
 from .search import Search

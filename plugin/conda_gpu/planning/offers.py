@@ -15,7 +15,7 @@ from ..catalogue import cuda, rules
 from ..catalogue.frameworks import Build, Framework, Release
 from ..catalogue.ranges import ANY, contains, order, overlap, series
 from ..catalogue.rules import Misfit
-from ..conda_api.index import describe, needs
+from ..conda_api.dependencies import describe, needs
 from ..errors import Cause, Refusal
 from .search import Search
 
@@ -29,6 +29,8 @@ class Offer:
     record: PackageRecord | None = None
     #: Why it cannot be had. It is still judged, so that a refusal can name the deeper cause.
     absent: Misfit | None = None
+    #: The conda package that holds its binaries, and states their dependencies.
+    core: PackageRecord | None = None
 
 
 def offers(search: Search, framework: Framework, near: str | None = None) -> Iterator[Offer]:
@@ -82,7 +84,7 @@ def _conda_offers(search: Search, framework: Framework) -> Iterator[Offer]:
         python = needs(core, "python") or ANY
         pythons = tuple(f"3.{minor}" for minor in range(30, 4, -1) if overlap(python, f"3.{minor}.*"))
         if pythons and (build.code is None) == request.cpu:
-            found.append(Offer(build, pythons, record))
+            found.append(Offer(build, pythons, record, core=core))
 
     def preference(offer: Offer) -> tuple[object, ...]:
         assert offer.record

@@ -14,7 +14,7 @@ from packaging.version import Version
 
 from ..catalogue import packages
 from ..catalogue.ranges import ANY, to_pep440
-from ..conda_api.index import dependency_names, needs
+from ..conda_api.dependencies import dependency_names, needs
 from ..errors import Alternative, Cause, Refusal
 from ..inputs.projects import Entry, public
 from .search import Search

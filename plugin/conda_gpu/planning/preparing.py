@@ -15,7 +15,7 @@ from ..catalogue import cuda, packages
 from ..catalogue.frameworks import Build
 from ..catalogue.ranges import ANY, NONE, both, contains, order, overlap
 from ..catalogue.rules import Misfit
-from ..conda_api.index import ruled_out_by
+from ..conda_api.dependencies import ruled_out_by
 from ..errors import Cause
 from ..model import Manager
 from ..wheels import Target, Wanted
@@ -39,6 +39,9 @@ def prepare(search: Search, offers: Sequence[Offer], python: str, route: Manager
     for constraint in filter(target.needs, search.steering.constraints):
         recipe.constraints.append(constraint)
         recipe.limit_like(constraint)
+    # Python alone may settle it, and a framework's wheel costs several requests to read.
+    for spec in request.conda_specs("other") if offers else ():
+        _require(search, replace(recipe, builds=[offer.build for offer in offers]), spec)
     required: set[str] = set()
     eras = []
     for offer in offers:

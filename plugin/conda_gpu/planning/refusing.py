@@ -124,7 +124,7 @@ def _verified(search: Search, items: Sequence[Item], near: Mapping[Framework, st
     request = search.request
     relaxed = request.with_specs([item.text for item in items if item.spec], implied=request.frameworks)
     try:
-        recipe = choose(replace(search, request=relaxed), near).recipe
+        recipe = choose(replace(search, request=relaxed, explained=False), near).recipe
     except Refusal:  # The index failed while we were only looking for advice.
         return []
     if recipe is None:

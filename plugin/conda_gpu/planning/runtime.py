@@ -15,7 +15,7 @@ from ..catalogue.frameworks import Build
 from ..catalogue.ranges import ANY, NONE, both, contains, order, series, witness
 from ..catalogue.rules import Misfit
 from ..conda_api import settings
-from ..conda_api.index import needs
+from ..conda_api.dependencies import needs
 from ..errors import Cause
 from ..model import Machine, Manager
 from ..wheels import Target

@@ -63,6 +63,8 @@ class Search:
     #: The newest release to consider of some frameworks.
     ceiling: Mapping[Framework, str] = field(default_factory=dict)
     steering: Steering = Steering()
+    #: False where all that matters is whether it solves.
+    explained: bool = True
 
     @property
     def platform(self) -> str:

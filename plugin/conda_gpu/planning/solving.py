@@ -13,7 +13,7 @@ from ..catalogue import packages
 from ..catalogue.ranges import both, order, series
 from ..catalogue.rules import Misfit
 from ..conda_api import solver
-from ..conda_api.index import needs, ruled_out_by
+from ..conda_api.dependencies import needs, ruled_out_by
 from ..errors import Cause
 from ..model import Package
 from ..wheels import Unresolvable, resolve
@@ -135,7 +135,7 @@ class Solving:
         search = self._search
         bounds = search.system_limits | dict(limits)
         keep = [record for record in search.installed.records.values() if python and not ruled_out_by(record, bounds)]
-        records = solver.solve(search.channels, specs, [*pins, *search.pins], keep)
+        records = solver.solve(search.channels, specs, [*pins, *search.pins], keep, explain=search.explained)
         return solver.needed(records, (spec.name for spec in specs)) if search.installed.wishes else records
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,26 +16,30 @@ from .sources import scan_files
 _SAMPLES, _SAMPLE_SIZE = 32, 1 << 14
 
 
-def scan_remembered(path: Path, folder: Path) -> LibraryCode | None:
+def scan_remembered(path: Path, folder: Path | None) -> LibraryCode | None:
     """None for a file that is no library, or has nothing of CUDA's. `folder` holds the results."""
     try:
-        entry = folder / f"{_fingerprint(path)}.json"
-    except OSError:
+        library = _through(folder / f"{_fingerprint(path)}.json", path) if folder else _scan(path)
+    except (OSError, Refusal):
         return None
+    return library if library.fatbins or library.needs else None
+
+
+def _scan(path: Path) -> LibraryCode:
+    return next(iter(scan_files([path])), LibraryCode(str(path), ()))
+
+
+def _through(entry: Path, path: Path) -> LibraryCode:
     with suppress(OSError, ValueError, TypeError, AttributeError):
         fatbins, needs = json.loads(entry.read_bytes())
-        found = LibraryCode.of(str(path), {Targets.parse(text): int(count) for text, count in fatbins.items()}, needs)
-        return found if fatbins or needs else None
-    try:
-        library = next(iter(scan_files([path])), LibraryCode(str(path), ()))
-    except Refusal:
-        return None
+        return LibraryCode.of(str(path), {Targets.parse(text): int(count) for text, count in fatbins.items()}, needs)
+    library = _scan(path)
     with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-        draft = entry.with_suffix(f".{os.getpid()}")
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        draft = entry.with_suffix(f".{threading.get_native_id()}")
         draft.write_text(json.dumps([{str(targets): n for targets, n in library.fatbins}, library.needs]))
         draft.replace(entry)
-    return library if library.fatbins or library.needs else None
+    return library
 
 
 def _fingerprint(path: Path) -> str:

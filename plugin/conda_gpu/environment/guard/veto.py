@@ -8,7 +8,8 @@ from conda.models.match_spec import GlobStrMatch, MatchSpec
 from conda.models.records import PackageRecord
 
 from ...catalogue.ranges import ANY, NONE, order, overlap
-from ...conda_api.index import ChannelIndex, ruled_out_by
+from ...conda_api.dependencies import ruled_out_by
+from ...conda_api.index import ChannelIndex
 from .holds import Hold
 from .record import spec_of
 
