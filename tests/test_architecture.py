@@ -15,7 +15,7 @@ ROWS = [
     {"machine", "conda_api", "wheels", "lockfile", "inputs", "scanner"},
     {"catalogue", "documents"},
     {"model"},
-    {"errors"},
+    {"errors", "storage"},
     {"__init__", "__version__"},
 ]
 RANK = {part: rank for rank, row in enumerate(ROWS) for part in row}

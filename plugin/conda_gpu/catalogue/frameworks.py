@@ -67,6 +67,11 @@ class Framework:
         return [*self.data["names"], *self.data["cpu_names"]]
 
     @property
+    def selectors(self) -> set[str]:
+        """The names and extras that ask for one of its wheels in particular."""
+        return {word for row in self.data["wheel"] for word in row.get("selects", ())}
+
+    @property
     def companions(self) -> list[Companion]:
         return [Companion(**{"names": [row["name"]], **row}) for row in self.data.get("companion", ())]
 

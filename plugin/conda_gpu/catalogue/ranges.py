@@ -50,6 +50,16 @@ def series(version: str) -> str:
     return ".".join([*version.split("."), "0"][:2])
 
 
+def without_labels(versions: str) -> str:
+    """`==2.1+cu118` as `==2.1`."""
+    return re.sub(r"\+[\w.]+", "", versions)
+
+
+def pythons_in(versions: str) -> tuple[str, ...]:
+    """Each `major.minor` from 3.5 on that a range has a version of, newest first."""
+    return tuple(f"3.{minor}" for minor in range(30, 4, -1) if overlap(versions, f"3.{minor}.*"))
+
+
 def from_pep440(specifiers: SpecifierSet) -> str:
     parts = []
     for specifier in sorted(specifiers, key=str):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -12,16 +12,15 @@ from typing import Any
 from conda.base.context import context
 from conda.reporters import confirm_yn
 
-from ..catalogue.frameworks import frameworks
-from ..conda_api import prefixes, settings
+from ..conda_api import prefixes
 from ..environment import building, fetching
 from ..environment.changes import Changes
 from ..environment.layout import Layout
 from ..environment.site import Site
 from ..errors import Alternative, Cause, Refusal
-from ..model import Lock, Machine
+from ..model import Machine
 from ..planning.planner import Plan, Planner
-from ..wheels import WheelIndex, pip_settings
+from ..wheels import WheelIndex
 from . import jupyter, output, plans
 
 
@@ -40,18 +39,6 @@ def claimed(prefix: Path) -> Iterator[Site]:
 
 def planner(args: Namespace, index: WheelIndex) -> Planner:
     return Planner(index, args.allow_unsupported, output.progress)
-
-
-def wheel_index(args: Namespace, locks: Iterable[Lock] = ()) -> WheelIndex:
-    # A lock that has a vendor's wheel could not be planned again without that index.
-    vendor = any("+cu" in package.version for lock in locks for package in lock.managed_by("pip"))
-    addresses: dict[str, str] = {}
-    for framework in frameworks().values() if args.vendor_index or vendor else ():
-        if address := context.plugins.gpu_vendor_indexes.get(framework.name, framework.data.get("vendor_index")):
-            own = [row["gpu"] for row in framework.data["distribution"]]
-            addresses |= dict.fromkeys([*own, *(each.name for each in framework.companions if each.compiled)], address)
-    chosen = replace(pip_settings(args.index_url), project_indexes=addresses)
-    return WheelIndex(chosen, settings.session_for, settings.cache_dir(), context.offline)
 
 
 def check_platform(machines: Sequence[Machine]) -> None:

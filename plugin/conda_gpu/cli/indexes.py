@@ -1,9 +1,10 @@
-"""The wheel indexes that a project's files name."""
+"""The wheel indexes of a command: pip's, the vendors', and those that a project's files name."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from argparse import Namespace
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from conda.base.context import context
@@ -12,7 +13,16 @@ from ..catalogue.frameworks import Framework, frameworks
 from ..conda_api import settings
 from ..errors import Refusal
 from ..inputs.projects import Entry, Index, Project, expanded, public
-from ..wheels import IndexSettings, WheelIndex
+from ..model import Lock
+from ..wheels import IndexSettings, WheelIndex, pip_settings
+
+
+def wheel_index(args: Namespace, locks: Iterable[Lock] = ()) -> WheelIndex:
+    # A lock that has a vendor's wheel could not be planned again without that index.
+    vendor = any("+cu" in package.version for lock in locks for package in lock.managed_by("pip"))
+    chosen = frameworks().values() if args.vendor_index or vendor else ()
+    addresses = {name: address for framework in chosen for name, address in _at_vendor(framework).items()}
+    return _opened(replace(pip_settings(args.index_url), project_indexes=addresses))
 
 
 def with_those_of(project: Project, index: WheelIndex, *, typed: bool, show: Callable[[str], None]) -> WheelIndex:
@@ -58,9 +68,17 @@ def _with(project: Project, chosen: IndexSettings, each: Index) -> IndexSettings
     return replace(chosen, extra_index_urls=chosen.extra_index_urls + extra, find_links=chosen.find_links + links)
 
 
+def _at_vendor(framework: Framework) -> dict[str, str]:
+    """The projects that a framework's own index is asked about, each with its address. Empty if it has none."""
+    if not (address := context.plugins.gpu_vendor_indexes.get(framework.name, framework.data.get("vendor_index"))):
+        return {}
+    own = [row["gpu"] for row in framework.data["distribution"]]
+    return dict.fromkeys([*own, *(each.name for each in framework.companions if each.compiled)], address)
+
+
 def _vendor(each: Index) -> Framework | None:
     """The framework whose own index this is a part of. A folder for one CUDA is no whole index."""
-    for framework in frameworks().values():
+    for framework in filter(_at_vendor, frameworks().values()):
         for root in (framework.data.get("vendor_index"), context.plugins.gpu_vendor_indexes.get(framework.name)):
             if root and f"{public(each.address)}/".startswith(f"{public(root).rstrip('/')}/"):
                 return framework
@@ -70,17 +88,16 @@ def _vendor(each: Index) -> Framework | None:
 def _with_vendor(
     project: Project, chosen: IndexSettings, each: Index, framework: Framework, announce: Callable[[str], None]
 ) -> IndexSettings:
-    address = context.plugins.gpu_vendor_indexes.get(framework.name, framework.data.get("vendor_index"))
-    names = [*(row["gpu"] for row in framework.data["distribution"])]
-    names += [companion.name for companion in framework.companions if companion.compiled]
+    names = _at_vendor(framework)
+    first, address = next(iter(names.items()))
     announce(f"{each.place} has {each}, so {public(address)} is asked about {', '.join(names)}.")
     label = re.search(r"/cu(\d+)(\d)\b", each.address)
     if label and not any(entry.name in framework.all_names and "+" in entry.text for entry in project.entries):
         project.entries.append(Entry("conda", "cuda-version", f"cuda-version={label[1]}.{label[2]}", each.place))
     alone = replace(chosen, index_url=address, extra_index_urls=(), find_links=(), no_index=False)
-    if not _answers(project, alone, names[0], each):
+    if not _answers(project, alone, first, each):
         return chosen
-    return replace(chosen, project_indexes={**chosen.project_indexes, **dict.fromkeys(names, address)})
+    return replace(chosen, project_indexes={**chosen.project_indexes, **names})
 
 
 def _answers(project: Project, alone: IndexSettings, name: str, each: Index) -> bool:

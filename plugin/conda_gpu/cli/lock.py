@@ -28,7 +28,7 @@ from ..planning.planner import Plan
 from ..planning.relocking import differences, starting_from
 from ..planning.request import Request
 from ..wheels import WheelIndex
-from . import carrying, lockfiles, machines, output, plans, projects
+from . import carrying, indexes, lockfiles, machines, output, plans, projects
 
 Earlier = Mapping[Path, Sequence[Lock]]
 
@@ -41,7 +41,7 @@ def run(args: Namespace) -> int:
         another = Alternative("Name another file with -o, or delete that one.")
         raise Refusal(Cause.BAD_INPUT, f"{foreign[0]} was written by another tool, and is left as it is.", [another])
     if args.name or args.prefix:
-        with carrying.wheel_index(args, locks) as index:
+        with indexes.wheel_index(args, locks) as index:
             return _write(args, path, [[_of_environment(args, index)]], earlier, index)
     # What the command line leaves out is as the lock recorded it.
     recorded = [machine for lock in locks for machine in lock.machines]
@@ -66,9 +66,13 @@ def _asks(args: Namespace) -> bool:
     return bool(args.gpu_specs or args.pip or args.project_files or args.templates)
 
 
+def _origin(of: Lock | Request) -> Origin:
+    return of.origin or Origin((), (), of.specs, of.pip, of.nvcc)
+
+
 def _as_recorded(args: Namespace, lock: Lock) -> Request:
     """Its project's files are read again."""
-    origin = lock.origin or Origin((), (), lock.specs, lock.pip, lock.nvcc)
+    origin = _origin(lock)
     return projects.request_of(replace(origin, nvcc=origin.nvcc or args.nvcc), cpu=args.cpu or not runtime_of(lock)[0])
 
 
@@ -101,8 +105,8 @@ def _of_environment(args: Namespace, index: WheelIndex) -> Plan:
 def _check(path: Path, earlier: Earlier, request: Request, targets: Sequence[Machine]) -> int:
     problems = [] if earlier else [f"there is no {path}"]
     for name, (lock, *_) in earlier.items():
-        made = lock.origin or Origin((), (), lock.specs, lock.pip, lock.nvcc)
-        asked = request.origin or Origin((), (), request.specs, request.pip, request.nvcc)
+        made = _origin(lock)
+        asked = _origin(request)
         files = [*made.templates, *(Path(file).name for file in made.files)]
         same = (sorted(made.specs), sorted(made.pip), made.nvcc) == (sorted(asked.specs), sorted(asked.pip), asked.nvcc)
         if not same or bool(made.digest) != bool(asked.digest):

@@ -10,6 +10,7 @@ from .. import lockfile
 from ..errors import Cause, Refusal
 from ..inputs.text import read_text
 from ..model import Lock
+from ..storage import drafted
 
 
 def read(path: Path | str) -> tuple[Lock, ...]:
@@ -51,11 +52,9 @@ def names(output: Path, groups: Sequence[Sequence[Lock]]) -> list[Path]:
 def write(files: Mapping[Path, str]) -> None:
     """Each in one step, so that a failure leaves the earlier file whole."""
     for path, text in files.items():
-        draft = path.with_name(f".{path.name}.new")
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_text(text, encoding="utf-8", newline="\n")
-            draft.replace(path)
+            with drafted(path) as draft:
+                draft.write_text(text, encoding="utf-8", newline="\n")
         except OSError as error:
             raise Refusal(Cause.BAD_INPUT, f"Cannot write {path}: {error.strerror}.") from None
 

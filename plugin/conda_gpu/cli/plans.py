@@ -11,7 +11,7 @@ from conda.utils import human_bytes
 
 from ..documents import to_document
 from ..environment.changes import Changes
-from ..environment.checking import Verdict
+from ..environment.verdicts import Verdict
 from ..planning.planner import Plan
 from . import machines, output
 

@@ -20,7 +20,7 @@ from ..inputs.projects import Project, read_project
 from ..model import Lock, Machine, Origin
 from ..planning.request import Request, parse_request
 from ..wheels import WheelIndex
-from . import carrying, indexes, output
+from . import indexes, output
 
 
 def request(args: Namespace) -> Request:
@@ -60,7 +60,7 @@ def check_templates(request: Request, machines: Sequence[Machine]) -> None:
 @contextmanager
 def sources(args: Namespace, request: Request, locks: Iterable[Lock] = ()) -> Iterator[WheelIndex]:
     """Adds the files' channels to conda's, and gives the wheel index with theirs in it."""
-    with carrying.wheel_index(args, locks) as index:
+    with indexes.wheel_index(args, locks) as index:
         if not request.project:
             yield index
             return

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 
 from conda.models.match_spec import MatchSpec
@@ -40,6 +40,11 @@ def needs(record: PackageRecord, *names: str) -> str | None:
     return both(*ranges) if ranges else None
 
 
+def uses_cuda(record: PackageRecord) -> bool:
+    # CPU builds may depend on cuda-version too, so as to be left alone beside GPU ones.
+    return needs(record, *cuda.CUDA_PACKAGES, "__cuda") is not None and "cpu" not in record.build
+
+
 def describe(framework: Framework, release: Release, core: PackageRecord) -> Build:
     toolkit, cudnn = needs(core, *cuda.CUDA_PACKAGES), needs(core, *cuda.CUDNN_PACKAGES)
     return framework.conda_build(release, core.version, core.build, toolkit, cudnn)
@@ -47,6 +52,16 @@ def describe(framework: Framework, release: Release, core: PackageRecord) -> Bui
 
 def dependency_names(record: PackageRecord) -> list[str]:
     return list(map(name_in, record.depends))
+
+
+def needed(records: Iterable[PackageRecord], names: Iterable[str]) -> tuple[PackageRecord, ...]:
+    """The named records, and all that they depend on."""
+    by_name = {record.name: record for record in records}
+    reached = list(dict.fromkeys(names))
+    for name in reached:
+        others = dependency_names(by_name[name])
+        reached += [other for other in dict.fromkeys(others) if other in by_name and other not in reached]
+    return tuple(by_name[name] for name in reached)
 
 
 @cache

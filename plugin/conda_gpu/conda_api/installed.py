@@ -16,8 +16,8 @@ from conda.models.records import PackageRecord
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from ..catalogue.ranges import series
 from ..errors import Cause, Refusal
-from ..model import Package
 
 
 @dataclass(frozen=True)
@@ -40,23 +40,6 @@ class Installed:
     wishes: bool = False
 
 
-def as_record(package: Package) -> PackageRecord:
-    number = (package.build or "").rpartition("_")[2]
-    hashes = {kind: value for kind, value in (("md5", package.md5), ("sha256", package.sha256)) if value}
-    return PackageRecord(
-        name=package.name,
-        version=package.version,
-        build=package.build,
-        build_number=int(number) if number.isdigit() else 0,
-        depends=package.depends,
-        channel=package.url.rpartition("/")[0],
-        subdir=package.url.rsplit("/", 2)[-2],
-        fn=package.filename,
-        url=package.url,
-        **hashes,
-    )
-
-
 def read_installed(prefix: Path) -> Installed:
     PrefixData._cache_.clear()
     try:
@@ -67,7 +50,7 @@ def read_installed(prefix: Path) -> Installed:
     wheels = {}
     if python := records.get("python"):
         owned = owned_entries(records.values())
-        version = ".".join(python.version.split(".")[:2])
+        version = series(python.version)
         folder = prefix / ("Lib" if python.subdir.startswith("win-") else f"lib/python{version}") / "site-packages"
         for path in sorted([*folder.glob("*.dist-info"), *folder.glob("*.egg-info")]):
             found = metadata.PathDistribution(path)

@@ -27,8 +27,8 @@ from conda.models.records import PackageCacheRecord, PackageRecord
 
 from ..errors import Alternative, Cause, Refusal, without_credentials
 from ..model import Package
+from .records import to_package
 from .settings import with_credentials
-from .solver import to_package
 
 # conda tries once, and resumes a cut download when asked again.
 _ATTEMPTS = 4

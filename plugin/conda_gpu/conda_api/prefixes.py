@@ -2,19 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import shutil
-import sys
-import tempfile
-import uuid
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from conda import CondaError
 from conda.base.context import context
 from conda.core.prefix_data import PrefixData
-from conda.gateways.disk.delete import rm_rf
 
 from ..errors import Alternative, Cause, Refusal, as_typed
 
@@ -69,31 +62,3 @@ def as_option(prefix: Path) -> str:
 
 def native_platform() -> str:
     return str(context._native_subdir())
-
-
-def unlimited(path: str) -> str:
-    """An absolute path in the form that Windows does not limit to 260 characters. TensorFlow's headers need it."""
-    if os.name != "nt":
-        return path
-    path = os.path.normpath(path)
-    return "\\\\?\\" + ("UNC" + path[1:] if path.startswith("\\\\") else path)
-
-
-def delete(folder: Path) -> None:
-    """Read-only files too. What cannot be deleted is left for later."""
-    if sys.platform == "win32":
-        # conda hands the path to cmd.exe, which expands a %NAME% in it.
-        shutil.rmtree(unlimited(str(folder.absolute())), onerror=lambda _call, stuck, _error: _evict(Path(stuck)))
-    else:
-        rm_rf(str(folder))
-
-
-def _evict(file: Path) -> None:
-    """A file in use can be moved. Some always are: an environment's pip.exe is a hard link to the running conda.exe."""
-    with suppress(OSError):
-        try:
-            file.chmod(0o666)
-            file.unlink()
-        except OSError:
-            if file.is_file():
-                file.rename(Path(tempfile.gettempdir(), f"{uuid.uuid4().hex}.conda_trash"))

@@ -21,8 +21,6 @@ from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
 
 from ..errors import without_credentials
-from ..model import Package
-from .dependencies import dependency_names
 from .index import ChannelIndex
 
 _PYTHON = ("python", "python_abi")
@@ -118,16 +116,6 @@ def _reachable(
     return build_repodata_subset(roots, urls, **options)
 
 
-def needed(records: Iterable[PackageRecord], names: Iterable[str]) -> tuple[PackageRecord, ...]:
-    """The named records, and all that they depend on."""
-    by_name = {record.name: record for record in records}
-    reached = list(dict.fromkeys(names))
-    for name in reached:
-        others = dependency_names(by_name[name])
-        reached += [other for other in dict.fromkeys(others) if other in by_name and other not in reached]
-    return tuple(by_name[name] for name in reached)
-
-
 def _whole(records: Mapping[str, PackageRecord]) -> bool:
     dependencies = (MatchSpec(entry) for record in records.values() for entry in record.depends)
     return all(s.name.startswith("__") or (s.name in records and s.match(records[s.name])) for s in dependencies)
@@ -147,18 +135,3 @@ def merge(specs: Iterable[MatchSpec]) -> list[MatchSpec]:
         return [MatchSpec.merge(group)[0] for group in by_name.values()]
     except ValueError as error:
         raise Unsolvable(without_credentials(str(error))) from None
-
-
-def to_package(record: PackageRecord) -> Package:
-    dependencies = merge(map(MatchSpec, record.depends))
-    return Package(
-        name=record.name,
-        version=record.version,
-        manager="conda",
-        url=without_credentials(record.url or ""),
-        sha256=record.get("sha256") or None,
-        md5=record.get("md5") or None,
-        build=record.build,
-        size=record.get("size") or None,
-        dependencies={spec.name: spec.conda_build_form().partition(" ")[2] for spec in dependencies},
-    )

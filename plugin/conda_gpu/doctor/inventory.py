@@ -15,7 +15,7 @@ from packaging.version import InvalidVersion, Version
 
 from ..catalogue import packages
 from ..conda_api.installed import Installed, owned_entries, read_installed
-from ..conda_api.solver import to_package
+from ..conda_api.records import to_package
 from ..model import Package
 from .subject import Subject
 

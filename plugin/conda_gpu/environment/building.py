@@ -14,7 +14,7 @@ from ..conda_api import installer, prefixes, progress
 from ..conda_api.installed import read_installed
 from ..conda_api.solver import merge
 from ..model import Lock
-from .checking import Verdict, check
+from .checking import check
 from .deferred import install_deferred, unfitted
 from .fetching import Fetched
 from .guard import record
@@ -23,6 +23,7 @@ from .layout import Layout
 from .pip import install_wheels, uninstall_wheels
 from .scanning import scan_installed
 from .site import Site
+from .verdicts import Verdict
 from .wiring import wire
 
 

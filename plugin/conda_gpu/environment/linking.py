@@ -28,7 +28,7 @@ from installer.utils import Scheme
 from packaging.utils import canonicalize_name
 
 from ..catalogue.ranges import series
-from ..conda_api.prefixes import unlimited
+from ..conda_api.disk import unlimited
 from ..errors import Cause, Refusal
 from ..model import Package
 from ..wheels import Member, Unpacked

@@ -17,6 +17,7 @@ from ..errors import Cause
 from ..model import Finding, Machine, Severity
 from ..scanner import LibraryCode, exempt, needed_ptx, support
 from ..scanner.remembered import scan_remembered
+from ..storage import Cache
 from .guard.holds import gpu_packages
 from .layout import Layout
 
@@ -46,10 +47,10 @@ def scan_installed(layout: Layout, severity: Severity = "error") -> tuple[Findin
 
 def scan_libraries(files: Sequence[Path]) -> list[LibraryCode]:
     """Those that a card must be able to run. A file that is no library is for the self-test to find."""
-    folder = cache / "scans" if (cache := settings.cache_dir_if_any()) else None
+    cache = Cache(folder / "scans-v1") if (folder := settings.cache_dir_if_any()) else None
     # Half of the time goes in waiting for the disk.
     with ThreadPoolExecutor(_THREADS) as pool:
-        found = pool.map(partial(scan_remembered, folder=folder), dict.fromkeys(path.resolve() for path in files))
+        found = pool.map(partial(scan_remembered, cache=cache), dict.fromkeys(path.resolve() for path in files))
         return [library for library in found if library and not exempt(library)]
 
 

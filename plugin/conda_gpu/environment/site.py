@@ -18,7 +18,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ..conda_api.prefixes import delete
+from ..conda_api.disk import delete
 from ..errors import Alternative, Cause, Refusal
 
 MARKER = "conda-gpu-unfinished"

@@ -9,7 +9,7 @@ from packaging.version import InvalidVersion, Version
 
 from ..catalogue.locked import with_stacks
 from ..conda_api.installed import Distribution, Installed
-from ..conda_api.solver import to_package
+from ..conda_api.records import to_package
 from ..errors import Cause, Refusal, without_credentials
 from ..model import Lock, Machine, Package
 from ..wheels import Target, WheelIndex

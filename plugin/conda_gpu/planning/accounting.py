@@ -12,6 +12,7 @@ from packaging.requirements import Requirement
 
 from ..catalogue import packages
 from ..catalogue.frameworks import framework_of
+from ..catalogue.ranges import series
 from ..inputs.projects import Entry, is_secret, public
 from ..model import Deferred, Lock, Variable
 from .fitting import Fitted
@@ -21,7 +22,7 @@ from .wishes import Wish, holding_on, item_of, key_of
 def with_project(lock: Lock, fitted: Fitted, earlier: Lock | None) -> Lock:
     """`earlier` is the lock of the environment that is being changed."""
     project = fitted.search.request.project
-    python = ".".join(lock.python.split(".")[:2])
+    python = series(lock.python)
     sources = [w for w in fitted.wishes if w.way.kind == "source" and holding_on(fitted.search, w.entry, [python])]
     deferred = list(dict.fromkeys(map(_deferred, sources)))
     variables = {each.name: each for each in (earlier.variables if earlier else ())}
@@ -89,7 +90,7 @@ def _without_build(entry: Entry) -> str:
 def _hashes_hold(lock: Lock, fitted: Fitted, entry: Entry) -> bool:
     """False where the package comes from conda or at another version, so that the hashes say nothing of it."""
     package = next((each for each in lock.packages if packages.wheel_name(each.name) == entry.name), None)
-    if not entry.hashes or package is None or not holding_on(fitted.search, entry, [lock.python.rpartition(".")[0]]):
+    if not entry.hashes or package is None or not holding_on(fitted.search, entry, [series(lock.python)]):
         return True
     if package.manager == "conda" or package.version not in Requirement(entry.text).specifier:
         return False

@@ -11,10 +11,9 @@ from ..catalogue import packages
 from ..catalogue.cuda import runtime_of
 from ..catalogue.frameworks import framework_of
 from ..catalogue.ranges import contains
-from ..conda_api.dependencies import dependency_names
+from ..conda_api.dependencies import dependency_names, uses_cuda
 from ..conda_api.installed import Installed
 from ..model import Lock
-from .implying import uses_cuda
 from .request import Item, Request, parse_request
 from .search import Search, Steering
 from .wishes import key_of

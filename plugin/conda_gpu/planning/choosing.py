@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ..catalogue import cuda, packages
 from ..catalogue.frameworks import Framework
-from ..catalogue.ranges import ANY, both, from_pep440, is_open, overlap, series
+from ..catalogue.ranges import ANY, both, from_pep440, is_open, overlap, pythons_in, series
 from ..catalogue.rules import Misfit
 from ..conda_api.dependencies import needs
 from ..errors import Cause
@@ -111,7 +111,7 @@ def _ways(search: Search, combination: Combination) -> Iterator[tuple[Manager | 
         pythons = [each for each in combination[0].pythons if all(each in offer.pythons for offer in combination)]
         toolkits = [ANY]
     else:  # With no framework to narrow it, each CUDA is tried in turn.
-        pythons = [f"3.{minor}" for minor in range(30, 4, -1) if overlap(request.versions("python"), f"3.{minor}.*")]
+        pythons = list(pythons_in(request.versions("python")))
         toolkits = [f"{each}.*" for each in preferred_toolkits(search, request.versions("cuda"))] or [ANY]
     # Where the channels have none of them, one is tried so that the refusal can say so.
     pythons = [each for each in pythons if each in known] or pythons[-1:]

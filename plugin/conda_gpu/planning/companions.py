@@ -11,11 +11,11 @@ from packaging.utils import canonicalize_name
 
 from ..catalogue import packages
 from ..catalogue.frameworks import Build, Companion
-from ..catalogue.ranges import ANY, both, contains, order
+from ..catalogue.ranges import ANY, both, contains
 from ..catalogue.rules import Misfit
+from ..conda_api.dependencies import uses_cuda
 from ..errors import Cause
 from ..wheels import Target, Wanted
-from .implying import uses_cuda
 from .offers import Offer
 from .recipe import Recipe
 from .search import Rejected, Search
@@ -53,8 +53,7 @@ def _conda_twin(
 
     if not (fitting := list(filter(fits, records))):
         raise Rejected(Misfit(Cause.NOT_IN_CHANNELS, f"the channels have no {companion.name} for conda's {build}"))
-    installed = search.installed.records.values()
-    return max(fitting, key=lambda record: (record in installed, order(record.version), record.build_number))
+    return search.best_of(fitting)
 
 
 def _wheel_twin(search: Search, build: Build, companion: Companion, versions: str, target: Target) -> Requirement:

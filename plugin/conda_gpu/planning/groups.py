@@ -93,7 +93,10 @@ def _one_stack(planner: Planner, request: Request, machines: Group, earlier: Ear
 
 
 def _fewest(planner: Planner, request: Request, machines: Group) -> list[Group]:
-    """The machines in the fewest groups that each have a release in common, by the rules alone."""
+    """The machines in the fewest groups that each have a release in common, by the rules alone.
+
+    Where one of them has no release at all, it is the first group, and all of them are the second.
+    """
     releases = cache(lambda group: planner.releases(request, group))
 
     def possible(group: Group) -> bool:

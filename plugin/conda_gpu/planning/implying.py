@@ -10,10 +10,10 @@ from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
 from packaging.utils import canonicalize_name
 
-from ..catalogue import cuda, packages
+from ..catalogue import packages
 from ..catalogue.frameworks import framework_of, frameworks
 from ..catalogue.ranges import contains, order
-from ..conda_api.dependencies import dependency_names, needs
+from ..conda_api.dependencies import dependency_names, uses_cuda
 from ..errors import Refusal
 from .request import Item, Request
 from .search import Search
@@ -65,11 +65,6 @@ def gpu_builds(search: Search, spec: MatchSpec, toolkit: str, limits: Mapping[st
         return uses_cuda(record) and (not stated or toolkit.startswith(f"{stated[1]}."))
 
     return list(filter(fits, search.channels.installable(spec, {**search.system_limits, **limits})))
-
-
-def uses_cuda(record: PackageRecord) -> bool:
-    # CPU builds may depend on cuda-version too, so as to be left alone beside GPU ones.
-    return needs(record, *cuda.CUDA_PACKAGES, "__cuda") is not None and "cpu" not in record.build
 
 
 def _newest(search: Search, item: Item) -> list[PackageRecord]:

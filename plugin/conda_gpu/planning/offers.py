@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from ..catalogue import cuda, rules
 from ..catalogue.frameworks import Build, Framework, Release
-from ..catalogue.ranges import ANY, contains, order, overlap, series
+from ..catalogue.ranges import ANY, contains, order, overlap, pythons_in, series, without_labels
 from ..catalogue.rules import Misfit
 from ..conda_api.dependencies import describe, needs
 from ..errors import Cause, Refusal
@@ -81,8 +81,7 @@ def _conda_offers(search: Search, framework: Framework) -> Iterator[Offer]:
             continue
         core = _core(search, framework, record)
         build = describe(framework, release, core)
-        python = needs(core, "python") or ANY
-        pythons = tuple(f"3.{minor}" for minor in range(30, 4, -1) if overlap(python, f"3.{minor}.*"))
+        pythons = pythons_in(needs(core, "python") or ANY)
         if pythons and (build.code is None) == request.cpu:
             found.append(Offer(build, pythons, record, core=core))
 
@@ -106,7 +105,7 @@ def _wheel_offers(search: Search, framework: Framework) -> Iterator[Offer]:
     if not request.allows("pip"):
         return
     words = {*request.extras, *(item.name for item in request.of("framework"))}
-    words &= {word for row in framework.data["wheel"] for word in row.get("selects", ())}
+    words &= framework.selectors
 
     def chosen(builds: list[Build]) -> list[Build]:
         return [build for build in builds if not build.code or words <= set(build.selects)]
@@ -121,7 +120,7 @@ def _wheel_offers(search: Search, framework: Framework) -> Iterator[Offer]:
         cpu.insert(0, replace(cpu[0], local="cpu"))
         return cpu if request.cpu else chosen(framework.wheels(release, version, search.platform))
 
-    public = re.sub(r"\+[\w.]+", "", wanted)
+    public = without_labels(wanted)
     releases = [release for release in framework.releases if overlap(public, f"{release.series}.*")]
     general = [build for release in releases for build in of_release(release)]
     names = {

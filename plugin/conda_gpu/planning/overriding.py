@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import islice
 
 from ..catalogue.frameworks import Build
-from ..catalogue.ranges import ANY, order, witness
+from ..catalogue.ranges import order
 from ..errors import Alternative, Cause, Refusal, as_typed
 from .choosing import combinations
 from .fitting import Complete, Fitted, fit
@@ -39,7 +39,7 @@ def _overrides(typed: Search, failed: Fitted) -> Iterator[tuple[str, ...]]:
     """Naming a framework frees the rest of the files' pins, so its own version is the first to try."""
     request = failed.search.request
     wanted = {each: request.about(each).versions("framework") for each in request.frameworks}
-    near = {each: start for each, versions in wanted.items() if versions != ANY and (start := witness(versions))}
+    near = request.starts()
     # With no version of its own, a framework stands where its companions and Python put it.
     unfit = (b for each in failed.outcome.rejections if each.misfit.cause in UNSUPPORTED for b in each.builds)
     for build in sorted(unfit, key=lambda build: order(build.version), reverse=True):

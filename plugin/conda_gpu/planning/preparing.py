@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -131,7 +131,8 @@ def _wheel(
             raise Rejected(Misfit(Cause.NOT_IN_CHANNELS, lacking))
         era = era or (file.uploaded + GRACE if file.uploaded else None)
         recipe.wanted.append(Wanted(root, era))
-        declared += [each for each in search.wheels.requirements(file) if _applies(each, target, root.extras)]
+        requirements = search.wheels.requirements(file)
+        declared += [each for each in requirements if any(target.needs(each, extra) for extra in ("", *root.extras))]
 
     recipe.builds.append(_as_declared(build, declared) if route else build)
     also = framework.data.get("also_needs", ())
@@ -163,8 +164,7 @@ def _gpu_build(search: Search, recipe: Recipe, spec: MatchSpec) -> PackageRecord
     if not (records := gpu_builds(search, spec, toolkit, recipe.limits)):
         lacking = f"the channels have no GPU build of {spec} for CUDA {toolkit} and Python {recipe.python}"
         raise Rejected(Blame(Cause.NOT_IN_CHANNELS, lacking, names=(packages.wheel_name(spec.name),)))
-    installed = search.installed.records.values()
-    return max(records, key=lambda record: (record in installed, order(record.version), record.build_number))
+    return search.best_of(records)
 
 
 def _require(search: Search, recipe: Recipe, spec: MatchSpec) -> None:
@@ -213,8 +213,3 @@ def _share(search: Search, recipe: Recipe, target: Target, required: set[str]) -
 def _has_wheel(search: Search, name: str, versions: str, target: Target) -> bool:
     index = search.wheels
     return any(contains(versions, str(v)) and index.best_file(name, v, target) for v in index.versions(name))
-
-
-def _applies(requirement: Requirement, target: Target, extras: Iterable[str]) -> bool:
-    marker = requirement.marker
-    return not marker or any(marker.evaluate({**target.markers, "extra": extra}) for extra in ("", *extras))

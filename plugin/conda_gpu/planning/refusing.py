@@ -94,10 +94,8 @@ def _nothing_offered(search: Search) -> Refusal:
 def with_nearest(search: Search, refusal: Refusal) -> Refusal:
     """The refusal, led by the smallest change of the specs that really solves."""
     request = search.request
-    starts = {each: request.about(each).versions("framework") for each in request.frameworks}
-    near = {each: start for each, versions in starts.items() if versions != ANY and (start := witness(versions))}
     for items in _relaxations(request.items) if refusal.cause is not Cause.DOWNLOAD_FAILED else ():
-        if found := _verified(search, items, near):
+        if found := _verified(search, items, request.starts()):
             return Refusal(refusal.cause, refusal.message, [*found, *refusal.alternatives])
     return refusal
 

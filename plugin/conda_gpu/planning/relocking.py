@@ -6,7 +6,8 @@ from collections.abc import Collection
 
 from ..catalogue import cuda, packages
 from ..catalogue.frameworks import framework_of
-from ..conda_api.installed import Distribution, Installed, as_record
+from ..conda_api.installed import Distribution, Installed
+from ..conda_api.records import as_record
 from ..model import Lock
 from .changing import Existing
 

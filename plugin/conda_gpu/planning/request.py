@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 
 from ..catalogue import cuda
 from ..catalogue.frameworks import Companion, Framework, framework_of, frameworks
-from ..catalogue.ranges import ANY, both, from_pep440
+from ..catalogue.ranges import ANY, both, from_pep440, witness
 from ..errors import Cause, Refusal, without_credentials
 from ..inputs.projects import Project
 from ..model import Manager, Origin
@@ -73,6 +73,11 @@ class Request:
     def versions(self, role: Role) -> str:
         return both(*(item.versions for item in self.of(role)))
 
+    def starts(self) -> dict[Framework, str]:
+        """The lowest version that is asked for of each framework, where one is."""
+        wanted = {each: self.about(each).versions("framework") for each in self.frameworks}
+        return {each: start for each, versions in wanted.items() if versions != ANY and (start := witness(versions))}
+
     def wording(self, *roles: Role) -> str:
         return " ".join(item.text for item in self.of(*roles))
 
@@ -98,7 +103,7 @@ class Request:
         """Whether the framework may come from this manager. A build string or a channel asks for conda's."""
         specs = self.conda_specs("framework")
         if manager == "conda":
-            wheel_names = {name for f in self.frameworks for row in f.data["wheel"] for name in row.get("selects", ())}
+            wheel_names = {name for framework in self.frameworks for name in framework.selectors}
             return not self.requirements("framework") and not wheel_names & {spec.name for spec in specs}
         return not any((spec.get_raw_value("build") or "*") != "*" or "channel" in spec for spec in specs)
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal
 
 from conda.models.match_spec import MatchSpec
+from conda.models.records import PackageRecord
 from packaging.requirements import Requirement
 
 from ..catalogue import rules
@@ -103,6 +104,11 @@ class Search:
             if name in self.installed.wheels:
                 return "pip", self.installed.wheels[name].version
         return next((("conda", self.installed.records[n].version) for n in known if n in self.installed.records), None)
+
+    def best_of(self, records: Iterable[PackageRecord]) -> PackageRecord:
+        """The one that is installed, or else the newest."""
+        installed = self.installed.records.values()
+        return max(records, key=lambda record: (record in installed, order(record.version), record.build_number))
 
     def target(self, python: str) -> Target:
         return _target(self.platform, python, self.glibc)

@@ -13,7 +13,8 @@ from ..catalogue import packages
 from ..catalogue.ranges import both, order, series
 from ..catalogue.rules import Misfit
 from ..conda_api import solver
-from ..conda_api.dependencies import needs, ruled_out_by
+from ..conda_api.dependencies import needed, needs, ruled_out_by
+from ..conda_api.records import to_package
 from ..errors import Cause
 from ..model import Package
 from ..wheels import Unresolvable, resolve
@@ -96,7 +97,7 @@ class Solving:
                 if recipe.limits == before:
                     raise
             else:
-                return (*map(solver.to_package, records), *wheels)
+                return (*map(to_package, records), *wheels)
 
     def _rule_out(self, recipe: Recipe) -> None:
         """Solves the user's own packages with Python left open, which settles many recipes at once."""
@@ -136,7 +137,7 @@ class Solving:
         bounds = search.system_limits | dict(limits)
         keep = [record for record in search.installed.records.values() if python and not ruled_out_by(record, bounds)]
         records = solver.solve(search.channels, specs, [*pins, *search.pins], keep, explain=search.explained)
-        return solver.needed(records, (spec.name for spec in specs)) if search.installed.wishes else records
+        return needed(records, (spec.name for spec in specs)) if search.installed.wishes else records
 
 
 def _unsolved(message: str, error: solver.Unsolvable) -> Blame:

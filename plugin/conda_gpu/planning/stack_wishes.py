@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 
 from ..catalogue import cuda
 from ..catalogue.frameworks import Framework, framework_of
-from ..catalogue.ranges import ANY, overlap
+from ..catalogue.ranges import ANY, overlap, without_labels
 from ..inputs.projects import Entry
 from .search import Search
 from .wishes import Way, Wish, as_spec, item_of, key_of, left_out, versions_of
@@ -70,7 +70,7 @@ def _framework_ways(search: Search, entry: Entry, framework: Framework) -> Itera
     """The last way names only the version, and leaves the planner to find a build of it that fits."""
     cpu, data = search.request.cpu, framework.data
     asks_cpu, particular = entry.name in data["cpu_names"] or "+cpu" in entry.text, False
-    selects = {word for row in data["wheel"] for word in row.get("selects", ())}
+    selects = framework.selectors
     if entry.kind == "pip":
         requirement = Requirement(entry.text)
         asks_cpu |= "cpu" in requirement.extras
@@ -96,7 +96,7 @@ def _framework_ways(search: Search, entry: Entry, framework: Framework) -> Itera
 
 
 def _public(entry: Entry) -> str:
-    return re.sub(r"\+[\w.]+", "", versions_of(entry))
+    return without_labels(versions_of(entry))
 
 
 def _companion(entry: Entry, soft: bool) -> Iterator[Way]:

@@ -4,42 +4,31 @@ from __future__ import annotations
 
 import hashlib
 import json
-import threading
-from contextlib import suppress
 from pathlib import Path
 
 from .. import __version__
 from ..catalogue.library_code import LibraryCode, Targets
 from ..errors import Refusal
+from ..storage import Cache
 from .sources import scan_files
 
 _SAMPLES, _SAMPLE_SIZE = 32, 1 << 14
 
 
-def scan_remembered(path: Path, folder: Path | None) -> LibraryCode | None:
-    """None for a file that is no library, or has nothing of CUDA's. `folder` holds the results."""
+def scan_remembered(path: Path, cache: Cache | None) -> LibraryCode | None:
+    """None for a file that is no library, or has nothing of CUDA's."""
     try:
-        library = _through(folder / f"{_fingerprint(path)}.json", path) if folder else _scan(path)
+        key = _fingerprint(path)
+        if stored := cache and cache.read(key):
+            fatbins, needs = json.loads(stored)
+            library = LibraryCode.of(str(path), {Targets.parse(text): n for text, n in fatbins.items()}, needs)
+        else:
+            library = next(iter(scan_files([path])), LibraryCode(str(path), ()))
+            if cache:
+                cache.write(key, json.dumps([{str(each): n for each, n in library.fatbins}, library.needs]).encode())
     except (OSError, Refusal):
         return None
     return library if library.fatbins or library.needs else None
-
-
-def _scan(path: Path) -> LibraryCode:
-    return next(iter(scan_files([path])), LibraryCode(str(path), ()))
-
-
-def _through(entry: Path, path: Path) -> LibraryCode:
-    with suppress(OSError, ValueError, TypeError, AttributeError):
-        fatbins, needs = json.loads(entry.read_bytes())
-        return LibraryCode.of(str(path), {Targets.parse(text): int(count) for text, count in fatbins.items()}, needs)
-    library = _scan(path)
-    with suppress(OSError):
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        draft = entry.with_suffix(f".{threading.get_native_id()}")
-        draft.write_text(json.dumps([{str(targets): n for targets, n in library.fatbins}, library.needs]))
-        draft.replace(entry)
-    return library
 
 
 def _fingerprint(path: Path) -> str:

@@ -14,9 +14,9 @@ from packaging.version import Version
 
 from ..errors import Cause, Refusal, without_credentials
 from ..model import Package
+from ..storage import Cache
 from .addresses import file_name, is_local, local_path, public
 from .background import Background
-from .cache import Cache
 from .files import DistFile, build_number, canonical, wheel_tag
 from .listing import Listing, Project
 from .metadata import MetadataReader

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import IO, NamedTuple, cast
 
 from ..errors import Cause, Refusal
+from ..storage import Cache
 from .addresses import is_local, local_path
 from .background import Background
-from .cache import Cache
 from .files import DistFile, canonical
 from .remote_file import RemoteFile
 from .store import FileStore

@@ -11,9 +11,9 @@ from typing import Literal
 from urllib.parse import quote
 
 from ..errors import Alternative, Cause, Refusal
+from ..storage import Cache
 from .addresses import is_local, local_path, public
 from .background import Background
-from .cache import Cache
 from .listing import Listing
 from .pages import Link, Page, parse_page
 from .settings import IndexSettings

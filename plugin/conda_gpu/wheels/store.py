@@ -13,9 +13,9 @@ from pathlib import Path
 
 from ..errors import Cause, Refusal
 from ..model import Package
+from ..storage import Cache, name_for
 from .addresses import file_name, is_local, local_path, public
 from .background import POLL_SECONDS
-from .cache import Cache, name_for
 from .files import SAFE_NAME, DistFile
 from .transfer import Progress, Stopped, Transfer
 from .transport import Failure, Transport

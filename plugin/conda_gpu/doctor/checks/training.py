@@ -7,9 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from ...catalogue import rules
-from ...environment.checking import TIME_LIMITS, judge
+from ...environment.checking import TIME_LIMITS, settings_for
 from ...environment.layout import SCRIPTS
 from ...environment.running import Report, SelfTest
+from ...environment.verdicts import judge
 from ...errors import Cause
 from ...model import Finding
 from .. import logs
@@ -38,17 +39,13 @@ def training(exam: Exam) -> Results:
 
 
 def _run(exam: Exam, stack: Stack, card: int | None) -> Report:
-    build, data = stack.build, stack.framework.data
-    label = f" with {stack.framework.title}" * (len(exam.stacks) > 1)
-    settings = {
-        "module": data["module"],
-        "titles": {kind: title + label for kind, title in data["self_test"].items()},
+    build = stack.build
+    settings = settings_for(build.framework, build.version, on_gpu=stack.on_gpu, named=len(exam.stacks) > 1) | {
         "use_gpu": card is not None,
         "cards": len(exam.machine.gpus),
         "only": card,
         "any_copy": True,
         "measure": True,
-        "links_driver": stack.on_gpu and stack.framework.holds("links_driver", build.version),
     }
     limit = TIME_LIMITS[rules.kernels(build, [exam.machine])]
     return SelfTest(stack.layout, SCRIPTS / "selftest.py", settings, limit, exam.subject.variables).run_here()

@@ -19,6 +19,7 @@ from ...catalogue.ranges import ANY, NONE, both, overlap
 from ...errors import Cause, Refusal
 from ...lockfile import LOCK_PATH
 from ...model import Lock
+from ...storage import drafted
 from .holds import Hold, conda_holds, pip_constraints
 
 FORMAT = 1
@@ -163,6 +164,5 @@ def _write(path: Path, text: str) -> None:
     if not text:
         path.unlink(missing_ok=True)
     elif text != _text(path):
-        draft = path.with_name(f"{path.name}.new")
-        draft.write_text(text, encoding="utf-8", errors="surrogateescape")
-        draft.replace(path)
+        with drafted(path) as draft:
+            draft.write_text(text, encoding="utf-8", errors="surrogateescape")

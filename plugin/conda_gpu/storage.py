@@ -1,4 +1,4 @@
-"""Small values on disk. Anything here can be fetched again, so no failure of the cache is an error."""
+"""Files of our own, which appear whole or not at all."""
 
 from __future__ import annotations
 
@@ -8,11 +8,27 @@ import os
 import time
 import uuid
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
+@contextmanager
+def drafted(path: Path) -> Iterator[Path]:
+    """Gives a file to write, which then takes the place of `path` in one step."""
+    draft = path.with_name(f".{uuid.uuid4().hex[:12]}.new")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield draft
+        draft.replace(path)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
 class Cache:
+    """Small values on disk. Each can be had again, so no failure of the cache is an error."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
@@ -26,14 +42,8 @@ class Cache:
         return value if stored[:8] == _checksum(value) else None
 
     def write(self, key: str, value: bytes) -> None:
-        draft = self._folder / f"{uuid.uuid4().hex}.tmp"
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
+        with suppress(OSError), drafted(self._path(key)) as draft:
             draft.write_bytes(_checksum(value) + value)
-            draft.replace(self._path(key))
-        except OSError:
-            with suppress(OSError):
-                draft.unlink()
 
     def age(self, key: str) -> float:
         """Seconds since the entry was written or renewed. A date far in the future counts as old too."""
