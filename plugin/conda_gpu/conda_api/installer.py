@@ -55,8 +55,8 @@ def fetch(packages: Sequence[Package]) -> list[Package]:
             _check_local(package)
         try:
             with _quiet():
-                specs = [MatchSpec(with_credentials(package.url), **_hashes(package)) for package in missing]
-                ProgressiveFetchExtract(specs).execute()
+                # The largest first, so that it does not run alone at the end.
+                ProgressiveFetchExtract([_spec(p) for p in sorted(missing, key=lambda p: -(p.size or 0))]).execute()
         except (CondaError, OSError) as error:
             failure = _explain(error)
     files = ", ".join(package.filename for package in missing)
@@ -129,6 +129,12 @@ def _can_register(prefix: Path) -> bool:
         return str(prefix).encode().decode(encoding) == str(prefix)
     except UnicodeError:
         return False
+
+
+def _spec(package: Package) -> MatchSpec:
+    """conda checks the sha256. Told the md5 as well, it does not read the file again to work that out."""
+    md5 = {"md5": package.md5} if package.md5 else {}
+    return MatchSpec(with_credentials(package.url), **md5 | _hashes(package))
 
 
 def _hashes(package: Package) -> dict[str, str]:
