@@ -1,5 +1,7 @@
-"""The conda recipe says what pyproject.toml says."""
+"""The conda recipe and the sdist say what pyproject.toml says."""
 
+import os
+import tarfile
 from pathlib import Path
 
 from conda.models.match_spec import MatchSpec
@@ -21,3 +23,14 @@ def test_the_recipe_has_the_version_and_dependencies_of_the_wheel():
     needs = map(Requirement, project["dependencies"])
     wanted = {MatchSpec(f"{CONDA_NAMES.get(each.name, each.name)} {each.specifier}") for each in needs}
     assert {MatchSpec(text) for text in recipe["requirements"]["run"] if not text.startswith("python ")} == wanted
+
+
+def test_the_sdist_holds_the_project_and_its_build_walks_no_ignored_folder(tmp_path, monkeypatch):
+    from hatchling.builders.sdist import SdistBuilder
+
+    walked, walk = [], os.walk
+    monkeypatch.setattr(os, "walk", lambda top, **options: walked.append(Path(top)) or walk(top, **options))
+    with tarfile.open(next(SdistBuilder(str(ROOT)).build(directory=str(tmp_path)))) as archive:
+        tops = {name.split("/")[1] for name in archive.getnames()}
+    assert tops >= {"plugin", "environment-templates", "recipes", "tests", "docs", "README.md", "LICENSE"}
+    assert walked and ROOT not in walked
