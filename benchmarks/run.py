@@ -1,6 +1,6 @@
 """Runs the plugin beside its rivals, and prints the table of docs/speed.md. Linux only.
 
-The installs need micromamba on PATH and 20 GB of disk, and take half an hour.
+The installs need micromamba on PATH and 20 GB of disk, and take 25 minutes.
 """
 
 from __future__ import annotations
