@@ -12,7 +12,7 @@ ROWS = [
     {"cli"},
     {"doctor"},
     {"planning", "environment"},
-    {"logs"},
+    {"logs", "projects"},
     {"machine", "conda_api", "wheels", "lockfile", "inputs", "scanner"},
     {"catalogue", "documents"},
     {"model"},

@@ -29,7 +29,7 @@ def test_a_wheels_range_means_the_same_to_conda(specifier):
 @seeded
 @given(specifiers, specifiers)
 def test_overlap_misses_no_common_version(first, second):
-    found = ranges.witness(ranges.from_pep440(first), ranges.from_pep440(second))
+    found = ranges.lowest_version(ranges.from_pep440(first), ranges.from_pep440(second))
     assert found in first & second if found else not list((first & second).filter(GRID))
 
 

@@ -10,7 +10,7 @@ from signal import SIGTERM, raise_signal
 import pytest
 
 from conda_gpu.environment.changing.ownership import Ownership
-from conda_gpu.environment.changing.site import Site
+from conda_gpu.environment.changing.site import TargetPrefix
 from support import interrupted
 from support.channel import Channel
 from support.wheel_index import make_wheel
@@ -55,7 +55,7 @@ def test_an_interrupted_replacement_leaves_the_old_or_the_new(conda, tmp_path, c
     for number in sorted(points):
         signal = choose.choice(SIGNALS)
         run(signal, number)
-        with Site(prefix).claimed():  # As the next command does.
+        with TargetPrefix(prefix).claimed():  # As the next command does.
             pass
         # What a killed command wrote in its last moments cannot be proved to be its own, and is set aside.
         found = without_kept(conda.contents()) if signal == "SIGKILL" or command == "gpu-create" else conda.contents()
@@ -70,7 +70,7 @@ def test_an_interrupted_replacement_leaves_the_old_or_the_new(conda, tmp_path, c
 
 @pytest.mark.oldest
 def test_a_ctrl_c_that_something_swallows_still_keeps_the_old_environment(tmp_path):
-    site = Site(tmp_path / "dl")
+    site = TargetPrefix(tmp_path / "dl")
     (site.prefix / "conda-meta").mkdir(parents=True)
     (site.prefix / "notes.txt").write_text("mine")
     with pytest.raises(KeyboardInterrupt), site.claimed(), site.changing(Ownership(site.prefix)) as journal:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from conda_gpu.environment.changing.site import Site
+from conda_gpu.environment.changing.site import TargetPrefix
 from support.wheel_index import make_wheel, serve
 from support.world import INSTALLABLE, PYTHON, SITE
 
@@ -84,7 +84,7 @@ def test_a_folder_that_is_not_an_environment_is_never_replaced(conda):
 
 
 def test_two_commands_on_one_prefix_do_not_interleave(conda):
-    with Site(conda.envs / "dl").claimed():
+    with TargetPrefix(conda.envs / "dl").claimed():
         assert conda.create().json["cause"] == "environment-busy"
         assert conda("create", "-y", "-n", "dl", "tqdm", "--json").json["cause"] == "environment-busy"
     assert conda.create().status == 0

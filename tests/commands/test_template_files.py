@@ -3,8 +3,8 @@
 import pytest
 from ruamel.yaml import YAML
 
-from conda_gpu.inputs import templates
 from conda_gpu.planning.request import parse_request
+from conda_gpu.projects import templates
 
 NAMES = ["cupy", "jax", "pytorch", "r-keras", "tensorflow", "tensorflow-jupyter", "tf1-keras"]
 

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from conda_gpu.environment.changing import swaps
-from conda_gpu.environment.changing.site import Site
+from conda_gpu.environment.changing.site import TargetPrefix
 from support import interrupted
 from support.wheel_index import make_wheel
 from support.world import INSTALLABLE, PYTHON, SITE
@@ -137,7 +137,7 @@ def test_no_sequence_of_commands_and_interruptions_loses_a_file_of_the_users(con
         command = [choose.choice(["gpu-install", "gpu-install", "gpu-create"]), f"tensorflow=2.2{choose.choice('02')}"]
         stop = [choose.choice(["SIGKILL", "SIGKILL", "SIGINT"]), str(choose.choice([choose.randint(10, 250), 10**6]))]
         conda.run([sys.executable, interrupted.__file__, str(prefix), *stop, *command, *specs, *options])
-    with Site(prefix).claimed():
+    with TargetPrefix(prefix).claimed():
         pass
     everything = texts(prefix)
     assert [line for line in written if line.encode() not in everything] == []

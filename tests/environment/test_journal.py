@@ -11,7 +11,7 @@ import time
 import pytest
 
 from conda_gpu.environment.changing.ownership import Ownership
-from conda_gpu.environment.changing.site import Site
+from conda_gpu.environment.changing.site import TargetPrefix
 from conda_gpu.errors import Refusal
 from support.interrupted import EVENTS
 
@@ -46,7 +46,7 @@ def make_environment(prefix):
 
 
 def random_change(prefix, seed):
-    choose, site = random.Random(seed), Site(prefix)
+    choose, site = random.Random(seed), TargetPrefix(prefix)
     paths = [*PACKAGED, "lib/new/x", "lib/new/deep/y", "lib/a/mine", "share/z"]
     with site.claimed(), site.changing(Ownership(prefix)) as journal:
         for step in range(4):
@@ -83,7 +83,7 @@ def killed_at(number, work):
 
 
 def recover(prefix):
-    with Site(prefix).claimed():
+    with TargetPrefix(prefix).claimed():
         pass
 
 
@@ -121,7 +121,7 @@ def prefix(tmp_path):
 
 def die_in(prefix, work):
     def change():
-        site = Site(prefix)
+        site = TargetPrefix(prefix)
         with site.claimed(), site.changing(Ownership(prefix)) as journal:
             work(site, journal)
             os.kill(os.getpid(), signal.SIGKILL)
@@ -152,9 +152,13 @@ def test_a_change_that_was_killed_in_its_self_test_stays(prefix, capsys):
         site.applied(journal)
 
     die_in(prefix, work)
-    assert "unproven" in Site(prefix).unfinished()
+    assert "unproven" in TargetPrefix(prefix).unfinished()
     recover(prefix)
-    assert (not (prefix / "bin/x").exists(), contents(prefix)[1], Site(prefix).unfinished()) == (True, set(), None)
+    assert (not (prefix / "bin/x").exists(), contents(prefix)[1], TargetPrefix(prefix).unfinished()) == (
+        True,
+        set(),
+        None,
+    )
     assert "gpu-doctor" in capsys.readouterr().err
 
 
@@ -179,7 +183,7 @@ def test_after_a_kill_in_another_programs_run_only_its_changes_are_undone(prefix
 
 
 def test_a_file_that_a_job_writes_beside_a_failing_change_stays_where_it_is(prefix):
-    site = Site(prefix)
+    site = TargetPrefix(prefix)
     with pytest.raises(Refusal), site.claimed(), site.changing(Ownership(prefix)) as journal, journal.watching():
         write(prefix / "runs/final.pt", "weights")
         raise OSError("No space left")
@@ -187,7 +191,7 @@ def test_a_file_that_a_job_writes_beside_a_failing_change_stays_where_it_is(pref
 
 
 def test_a_file_and_a_folder_may_take_each_others_place(prefix):
-    old, site = contents(prefix), Site(prefix)
+    old, site = contents(prefix), TargetPrefix(prefix)
     with site.claimed(), site.changing(Ownership(prefix)) as journal, journal.writing(["bin/x/inner", "lib/a/b"]):
         (prefix / "bin/x").unlink()
         write(prefix / "bin/x/inner", "new")

@@ -14,13 +14,13 @@ from contextlib import contextmanager
 import pytest
 
 from conda_gpu.environment.changing.ownership import Ownership
-from conda_gpu.environment.changing.site import Site
+from conda_gpu.environment.changing.site import TargetPrefix
 from conda_gpu.environment.layout import Layout
 from conda_gpu.environment.linking import link_wheels, unlink_wheels
 from conda_gpu.errors import Refusal
 from conda_gpu.model import Lock, Package
 from conda_gpu.wheels import sha256_of
-from conda_gpu.wheels.unpacked import Shelf
+from conda_gpu.wheels.unpacked import UnpackedWheels
 from support.wheel_index import make_wheel
 from support.world import INSTALLABLE, PYTHON
 
@@ -42,7 +42,10 @@ FILES = {
 @pytest.fixture
 def install(tmp_path):
     def run(name, files=FILES, project="tool", version="1.0"):
-        wheel, shelf = make_wheel(tmp_path / "wheels", project, version, files=files), Shelf(tmp_path / "shelf")
+        wheel, shelf = (
+            make_wheel(tmp_path / "wheels", project, version, files=files),
+            UnpackedWheels(tmp_path / "shelf"),
+        )
         if not (layout := layout_of(tmp_path / name)).python.exists():
             venv.create(layout.prefix, symlinks=True)
         unpacked = shelf.get(sha256_of(wheel)) or shelf.put(wheel, sha256_of(wheel), threading.Event())
@@ -56,7 +59,7 @@ def install(tmp_path):
 @contextmanager
 def changing(layout):
     (layout.prefix / "conda-meta").mkdir(exist_ok=True)
-    site = Site(layout.prefix)
+    site = TargetPrefix(layout.prefix)
     with site.claimed(), site.changing(Ownership(layout.prefix)) as journal:
         yield journal
         site.accept(journal)
@@ -133,7 +136,7 @@ def test_wheels_go_where_the_record_of_windows_python_3_15_says(tmp_path):
     record = {"version": "3.15.1", "python_site_packages_path": "lib/python/site-packages"}
     (layout.prefix / "conda-meta/python-3.15.1-0.json").write_text(json.dumps(record))
     wheel = make_wheel(tmp_path, "tool", "1.0", files=files)
-    unpacked = Shelf(tmp_path / "shelf").put(wheel, sha256_of(wheel), threading.Event())
+    unpacked = UnpackedWheels(tmp_path / "shelf").put(wheel, sha256_of(wheel), threading.Event())
     with changing(layout) as journal:
         link_wheels(journal, layout, [(Package("tool", "1.0", "pip", wheel.as_uri()), unpacked)])
     assert (layout.prefix / "lib/python/site-packages/tool.py").exists()
@@ -181,7 +184,7 @@ def test_files_of_every_size_and_kind_come_out_as_they_went_in(tmp_path):
             entry = zipfile.ZipInfo(f"é/{number}")
             entry.extra = b"\xff\xff\x02\x00ab" * (number % 2)
             archive.writestr(entry, content, kind)
-    unpacked = Shelf(tmp_path / "shelf").put(wheel, "ab" * 32, threading.Event())
+    unpacked = UnpackedWheels(tmp_path / "shelf").put(wheel, "ab" * 32, threading.Event())
     assert [(unpacked.folder / str(n)).read_bytes() for n in range(len(unpacked.members))] == contents * 2
 
 
@@ -198,5 +201,5 @@ def test_a_damaged_wheel_leaves_nothing_in_the_cache(tmp_path):
     offset = zipfile.ZipFile(wheel).getinfo("blob").header_offset + 500
     wheel.write_bytes((data := wheel.read_bytes())[:offset] + b"damage" + data[offset + 6 :])
     with pytest.raises(Refusal, match="Cannot unpack"):
-        Shelf(tmp_path / "shelf").put(wheel, "ab" * 32, threading.Event())
+        UnpackedWheels(tmp_path / "shelf").put(wheel, "ab" * 32, threading.Event())
     assert list((tmp_path / "shelf").iterdir()) == []

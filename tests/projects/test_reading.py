@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from conda_gpu.errors import Cause, Refusal
-from conda_gpu.inputs.projects import read_project
-from conda_gpu.inputs.projects.reading import SIZE_LIMIT
+from conda_gpu.projects.files import read_project
+from conda_gpu.projects.files.reading import SIZE_LIMIT
 
 seeded = settings(derandomize=True, deadline=None, max_examples=100, database=None)
 HASH = "ab" * 32

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from packaging.markers import Marker
 
 from conda_gpu.errors import Cause, Refusal
-from conda_gpu.inputs.projects import read_project
-from conda_gpu.inputs.projects.markers import negated
-from conda_gpu.inputs.projects.project import Place
 from conda_gpu.model import PLATFORMS
+from conda_gpu.projects.files import read_project
+from conda_gpu.projects.files.markers import negated
+from conda_gpu.projects.files.project import Place
 from conda_gpu.wheels import Target
 
 seeded = settings(derandomize=True, deadline=None, max_examples=100, database=None)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import conda_gpu
-from conda_gpu.inputs import templates
+from conda_gpu.projects import templates
 from support.world import PYTHON
 
 pytestmark = [pytest.mark.real, pytest.mark.skipif(sys.platform != "linux", reason="uses the miniature packages")]

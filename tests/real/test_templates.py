@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from conda_gpu.inputs import templates
+from conda_gpu.projects import templates
 from support import standin
 
 pytestmark = [pytest.mark.real, pytest.mark.skipif(sys.platform != "linux", reason="uses the Linux stand-in driver")]

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from ..model import Capability, Lock
 from .code import Code
-from .ranges import ANY, both, contains, from_pep440, overlap, series, witness
+from .ranges import ANY, contains, from_pep440, intersect, lowest_version, overlap, series
 from .tables import table
 
 #: The conda packages whose version is the CUDA version, and those whose version is cuDNN's.
@@ -84,7 +84,7 @@ def cudnn_samples(versions: str | None, cuda: str) -> Iterator[str | None]:
         yield None
         return
     for row in table("cuda")["cudnn"]:
-        if contains(row["cuda"], cuda) and (sample := witness(row["versions"], versions)):
+        if contains(row["cuda"], cuda) and (sample := lowest_version(row["versions"], versions)):
             yield sample
 
 
@@ -143,7 +143,7 @@ def declared_runtime(requirements: Iterable[Requirement]) -> tuple[str, str] | N
         toolkit = ranges.get("cuda-toolkit", ranges.get(each.wheel_anchor))
         if toolkit and each.wheel_cudnn in ranges:
             exact = f"{series(toolkit[2:])}.*" if toolkit.startswith("==") else toolkit
-            return both(each.cuda, exact), ranges[each.wheel_cudnn]
+            return intersect(each.cuda, exact), ranges[each.wheel_cudnn]
     return None
 
 

@@ -11,7 +11,7 @@ from ..model import Capability, Driver, Gpu, Lock, Machine, Package, Stack
 from . import cuda, rules
 from .drivers import cuda_for_driver, minimum_driver, numbers
 from .frameworks import Build, Framework, frameworks
-from .ranges import ANY, both, contains, order, overlap, series, witness
+from .ranges import ANY, contains, intersect, lowest_version, order, overlap, series
 from .rules import Misfit
 from .variants import inferred_wheel
 
@@ -130,11 +130,11 @@ def runtime_in(lock: Lock, builds: list[Build]) -> tuple[str | None, str | None]
     networks = [*cuda.CUDNN_PACKAGES, *(family.wheel_cudnn for family in cuda.families())]
     cudnn = next((versions[name] for name in networks if name in versions), None)
     for build in (build for build in builds if build.code and (build.brings_runtime or build.bundled)):
-        toolkit = toolkit or min(cuda.toolkits(build.cuda), key=order, default=witness(build.cuda))
-        cudnn = cudnn or witness(build.cudnn or ANY)
+        toolkit = toolkit or min(cuda.toolkits(build.cuda), key=order, default=lowest_version(build.cuda))
+        cudnn = cudnn or lowest_version(build.cudnn or ANY)
     return toolkit, cudnn
 
 
 def _range(package: Package, *names: str) -> str | None:
     ranges = [package.dependencies[name].partition(" ")[0] or ANY for name in names if name in package.dependencies]
-    return both(*ranges) if ranges else None
+    return intersect(*ranges) if ranges else None

@@ -22,7 +22,7 @@ def contains(versions: str, version: str) -> bool:
 
 
 @cache
-def witness(*ranges: str) -> str | None:
+def lowest_version(*ranges: str) -> str | None:
     """The lowest plain version inside all of `ranges`, or None where they have none in common."""
     # Ranges are unions of intervals, so a common part starts at, or just above, a bound that one of them names.
     bounds = {"0", *re.findall(r"\d+(?:\.\d+)*", " ".join(ranges))}
@@ -34,10 +34,10 @@ def witness(*ranges: str) -> str | None:
 
 
 def overlap(*ranges: str) -> bool:
-    return witness(*ranges) is not None
+    return lowest_version(*ranges) is not None
 
 
-def both(*ranges: str) -> str:
+def intersect(*ranges: str) -> str:
     """The range of the versions that are inside all of `ranges`."""
     parts = dict.fromkeys(versions for versions in ranges if versions != ANY)
     if len(parts) == 1:
@@ -70,7 +70,7 @@ def from_pep440(specifiers: SpecifierSet) -> str:
             parts.append(version if version.endswith(".*") else f"=={version}")
         else:
             parts.append(operator + version)
-    return both(*parts)
+    return intersect(*parts)
 
 
 def to_pep440(versions: str) -> str:

@@ -17,7 +17,7 @@ from ..conda_api import prefixes
 from ..conda_api.other_plugins import run_pre_commands
 from ..environment import building, fetching
 from ..environment.changes import Changes
-from ..environment.changing.site import Site
+from ..environment.changing.site import TargetPrefix
 from ..environment.layout import Layout
 from ..errors import Alternative, Cause, Refusal
 from ..model import Lock, Machine
@@ -27,15 +27,15 @@ from ..wheels import WheelIndex
 from . import jupyter, output, plans
 
 
-def claimed_site(args: Namespace) -> AbstractContextManager[Site]:
+def claimed_site(args: Namespace) -> AbstractContextManager[TargetPrefix]:
     if not (args.name or args.prefix):
         raise Refusal(Cause.BAD_INPUT, "Name the environment with -n NAME, or its folder with -p PATH.")
     return claimed(prefixes.target_prefix())
 
 
 @contextmanager
-def claimed(prefix: Path) -> Iterator[Site]:
-    site = Site(prefix)
+def claimed(prefix: Path) -> Iterator[TargetPrefix]:
+    site = TargetPrefix(prefix)
     if context.dry_run and (warning := site.unfinished()):
         output.warn(warning)
     with nullcontext() if context.dry_run else site.claimed():
@@ -71,7 +71,7 @@ def check_platform(machines: Sequence[Machine]) -> None:
         raise Refusal(Cause.BAD_INPUT, f"An environment for {foreign} cannot be installed on {here}.", [dry])
 
 
-def carry_out(args: Namespace, site: Site, plan: Plan, changes: Changes, index: WheelIndex) -> dict[str, Any]:
+def carry_out(args: Namespace, site: TargetPrefix, plan: Plan, changes: Changes, index: WheelIndex) -> dict[str, Any]:
     """Returns the JSON document, for the caller to print."""
     plan = replace(plan, warnings=(*plan.warnings, *changes.warnings))
     if kernel := jupyter.planned(Layout(site.prefix, plan.lock), changes) if args.kernel else None:

@@ -12,7 +12,7 @@ from conda.base.context import context
 
 from ..conda_api import prefixes
 from ..environment import kernels
-from ..environment.changing.site import Site
+from ..environment.changing.site import TargetPrefix
 from ..environment.guard import record, texts
 from ..errors import Alternative, Cause, Refusal, as_typed
 from ..inputs.text import read_text
@@ -27,12 +27,12 @@ _carried: dict[str, tuple[str, int]] = {}
 
 def before_change(prefix: Path) -> None:
     """Recover from a killed conda-gpu command, and keep out of a running one."""
-    with Site(prefix).claimed():
+    with TargetPrefix(prefix).claimed():
         pass
 
 
 def before_reading(prefix: Path) -> None:
-    if warning := Site(prefix).unfinished():
+    if warning := TargetPrefix(prefix).unfinished():
         output.warn(warning)
 
 

@@ -15,7 +15,7 @@ from ..catalogue.packages import wheel_name
 from ..conda_api import prefixes
 from ..environment import locating
 from ..environment.changes import Changes, replacement
-from ..environment.changing.site import Site
+from ..environment.changing.site import TargetPrefix
 from ..errors import Alternative, Cause, Refusal, as_typed
 from ..model import Lock
 from ..planning import holding
@@ -81,7 +81,7 @@ def _earlier_lock(prefix: Path) -> Lock | None:
     return None
 
 
-def _check_replaceable(site: Site) -> None:
+def _check_replaceable(site: TargetPrefix) -> None:
     if site.occupied and not context.dry_run:
         prefixes.check_changeable(site.prefix)
         # conda asks no questions under --json.

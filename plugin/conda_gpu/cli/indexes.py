@@ -15,10 +15,10 @@ from ..catalogue import packages
 from ..catalogue.frameworks import Framework, frameworks
 from ..conda_api import settings
 from ..errors import Alternative, Cause, Refusal
-from ..inputs.projects import Entry, Index, Project, Tie
 from ..model import Lock
 from ..planning.request import Request
 from ..planning.ties import location_of
+from ..projects.files import Entry, Index, Project, Tie
 from ..scrubbing import expanded, scrubbed
 from ..wheels import IndexSettings, WheelIndex, pip_settings
 from ..wheels.addresses import is_local, local_path

@@ -17,7 +17,7 @@ from ..conda_api import prefixes
 from ..conda_api.installed import read_installed
 from ..environment import building
 from ..environment.changes import changes
-from ..environment.changing.site import Site
+from ..environment.changing.site import TargetPrefix
 from ..environment.guard.pins import user_pins
 from ..errors import Alternative, Cause, Refusal
 from ..machine import detect
@@ -40,7 +40,7 @@ def run(args: Namespace) -> int:
         return output.result(change(args, site, request))
 
 
-def change(args: Namespace, site: Site, request: Request, damaged: Collection[str] = ()) -> dict[str, Any]:
+def change(args: Namespace, site: TargetPrefix, request: Request, damaged: Collection[str] = ()) -> dict[str, Any]:
     """Plans and applies a change to a claimed environment. `damaged` packages are installed again, at any version."""
     lock, warnings = lockfiles.of_environment(site.prefix)
     # Adding a package is no reason to move a stack, not even on a login node with another card or none.

@@ -16,10 +16,10 @@ from conda.base.context import context
 from ..conda_api import settings
 from ..conda_api.index import UNREADABLE
 from ..errors import Alternative, Cause, Refusal
-from ..inputs import templates
-from ..inputs.projects import Project, read_project
 from ..model import Lock, Machine, Origin
 from ..planning.request import Request, parse_request
+from ..projects import templates
+from ..projects.files import Project, read_project
 from ..scrubbing import expanded_channel, scrubbed
 from ..wheels import WheelIndex
 from ..wheels.routing import Routes

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import Alternative, Cause, Refusal, as_typed
-from ..inputs import templates
+from ..projects import templates
 from . import output
 
 

@@ -11,7 +11,7 @@ from conda.models.records import PackageRecord
 
 from ..catalogue import cuda
 from ..catalogue.frameworks import Build, Framework, Release
-from ..catalogue.ranges import ANY, NONE, both, overlap
+from ..catalogue.ranges import ANY, NONE, intersect, overlap
 
 _CLAUSE = r"(?:[<>]=?|!=)?\d[\w.*]*"
 _PLAIN = re.compile(rf"([a-z0-9_][a-z0-9_.+-]*)(?: ({_CLAUSE}(?:[,|]{_CLAUSE})*|\*)(?: [\w.*]+)?)?")
@@ -37,7 +37,7 @@ def may_be_met(limits: Mapping[str, str], dependency: str) -> bool:
 def needs(record: PackageRecord, *names: str) -> str | None:
     """The range of versions in which a record depends on any of `names`. None where it depends on none."""
     ranges = [versions for name, versions in map(_split, record.depends) if name in names]
-    return both(*ranges) if ranges else None
+    return intersect(*ranges) if ranges else None
 
 
 def uses_cuda(record: PackageRecord) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ..catalogue import cuda, filenames, locked
 from ..catalogue.frameworks import Build, Framework, frameworks
-from ..catalogue.ranges import ANY, order, series, witness
+from ..catalogue.ranges import ANY, lowest_version, order, series
 from ..environment.layout import Layout, cudnn_parts
 from ..environment.scanning import scan_libraries
 from ..model import Lock
@@ -100,7 +100,7 @@ def _stated(layout: Layout, build: Build, label: str) -> str | None:
 
 def _wanted(build: Build, binaries: list[Path], toolkit: str | None, windows: bool) -> list[str]:
     names = [name for binary in binaries for name in linking(binary).needed if _LINKED.match(name)]
-    cudnn = witness(build.cudnn) if build.cudnn else None
+    cudnn = lowest_version(build.cudnn) if build.cudnn else None
     for library in cuda.libraries(toolkit, cudnn) if toolkit else ():
         if toolkit and library.name in build.framework.listed("opens", build.version):
             spell, version = (filenames.of_cudnn, cudnn) if library.name == "cudnn" else (filenames.of_toolkit, toolkit)

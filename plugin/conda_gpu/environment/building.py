@@ -22,7 +22,7 @@ from .changes import Changes
 from .changing.clearing import clear
 from .changing.journal import Journal
 from .changing.ownership import Ownership
-from .changing.site import Site
+from .changing.site import TargetPrefix
 from .checking import check
 from .deferred import install_deferred, unfitted
 from .fetching import Fetched
@@ -35,7 +35,7 @@ from .verdicts import Verdict
 from .wiring import TOOLKIT, wire
 
 
-def build(site: Site, fetched: Fetched, *, self_test: bool, tolerant: bool = False) -> Verdict:
+def build(site: TargetPrefix, fetched: Fetched, *, self_test: bool, tolerant: bool = False) -> Verdict:
     """A new environment that fails its checks is kept to be looked into. A replacement or a change is not.
 
     With `tolerant`, libraries that lack code for a card are a warning.

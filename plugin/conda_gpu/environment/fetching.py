@@ -60,9 +60,9 @@ def check_space(changes: Changes, index: WheelIndex, beside: Path) -> None:
     conda, wheels = changes.added("conda"), changes.added("pip")
     one_disk = cache.stat().st_dev == beside.stat().st_dev
     needed: Counter[Path] = Counter()
-    unshelved = [package for package in wheels if not index.shelf.holds(package.sha256)]
+    not_unpacked = [package for package in wheels if not index.unpacked.holds(package.sha256)]
     needed[cache] += int(download_size(conda, index) * (1 + UNPACKED))
-    needed[cache] += download_size(unshelved, index) + int(_size(unshelved) * UNPACKED)
+    needed[cache] += download_size(not_unpacked, index) + int(_size(not_unpacked) * UNPACKED)
     # On one disk, files are linked from the cache instead of being copied.
     needed[beside] += 0 if one_disk else int(_size(changes.add) * UNPACKED)
     for folder, size in needed.items():

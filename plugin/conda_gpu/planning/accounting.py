@@ -14,8 +14,8 @@ from ..catalogue import packages
 from ..catalogue.frameworks import framework_of
 from ..catalogue.ranges import series
 from ..catalogue.variables import is_harmless
-from ..inputs.projects import Entry
 from ..model import Deferred, Lock, Variable
+from ..projects.files import Entry
 from ..scrubbing import scrubbed, without_credentials
 from ..wheels.routing import RoutedIndex
 from . import ties

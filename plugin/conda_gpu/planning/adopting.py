@@ -10,10 +10,10 @@ from packaging.requirements import Requirement
 
 from ..catalogue import exports
 from ..catalogue.frameworks import Framework, framework_of, frameworks
-from ..catalogue.ranges import ANY, both, overlap
+from ..catalogue.ranges import ANY, intersect, overlap
 from ..conda_api.named_files import channel_of
 from ..errors import Refusal
-from ..inputs.projects import Entry
+from ..projects.files import Entry
 from ..wheels import WheelIndex
 from .request import Item, Request
 from .search import Search
@@ -157,7 +157,7 @@ def _limited(search: Search, entry: Entry, limits: Sequence[Entry]) -> Entry:
                 text = str(requirement)
                 entry = replace(entry, hashes=entry.hashes or limit.hashes)
             else:
-                text = str(MatchSpec(entry.text, version=both(versions_of(entry), versions_of(limit))))
+                text = str(MatchSpec(entry.text, version=intersect(versions_of(entry), versions_of(limit))))
             entry = replace(entry, text=text)
     return entry
 
@@ -165,7 +165,7 @@ def _limited(search: Search, entry: Entry, limits: Sequence[Entry]) -> Entry:
 def _for_one_python(search: Search, stack: list[Entry]) -> tuple[list[Entry], list[Wish]]:
     """Where markers give each Python another stack, takes that of the newest, and holds Python to it."""
     stated = [versions_of(entry) for entry in stack if entry.name == "python" and entry.kind == "conda"]
-    wanted = both(search.request.versions("python"), *stated)
+    wanted = intersect(search.request.versions("python"), *stated)
     pythons = [each for each in PYTHONS if overlap(wanted, f"{each}.*")] or list(PYTHONS)
     holds = {entry: holding_on(search, entry, pythons) for entry in stack}
     choices = {python: [entry for entry in stack if python in holds[entry]] for python in pythons}

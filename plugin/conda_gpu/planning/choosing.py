@@ -8,7 +8,7 @@ from itertools import product
 
 from ..catalogue import cuda, packages
 from ..catalogue.frameworks import Framework
-from ..catalogue.ranges import ANY, both, from_pep440, is_open, overlap, pythons_in, series
+from ..catalogue.ranges import ANY, from_pep440, intersect, is_open, overlap, pythons_in, series
 from ..catalogue.rules import Misfit
 from ..conda_api.dependencies import needs
 from ..errors import Cause
@@ -87,8 +87,8 @@ def _viable(
     request = search.request.about(framework)
     for offer in offers(search, framework, near.get(framework)):
         build = offer.build
-        cudnn = both(build.cudnn, request.versions("cudnn")) if build.cudnn else None
-        narrowed = replace(build, cuda=both(build.cuda, request.versions("cuda")), cudnn=cudnn)
+        cudnn = intersect(build.cudnn, request.versions("cudnn")) if build.cudnn else None
+        narrowed = replace(build, cuda=intersect(build.cuda, request.versions("cuda")), cudnn=cudnn)
         pythons = tuple(python for python in offer.pythons if overlap(request.versions("python"), f"{python}.*"))
         if misfit := _conflict(request, offer, Need.of([narrowed]), pythons) or search.stop(narrowed) or offer.absent:
             rejections.append(Rejection((build,), misfit, absent=offer.absent))

@@ -12,7 +12,7 @@ from packaging.version import Version
 
 from ..catalogue import packages
 from ..catalogue.frameworks import Build, Companion
-from ..catalogue.ranges import ANY, both, contains
+from ..catalogue.ranges import ANY, contains, intersect
 from ..catalogue.rules import Misfit
 from ..conda_api.dependencies import uses_cuda
 from ..errors import Cause
@@ -29,7 +29,7 @@ def add_companions(search: Search, recipe: Recipe, offer: Offer, target: Target,
         versions = build.release.companions.get(companion.name)
         if not versions or not (request.of("companion") or companion.always):
             continue
-        recipe.limit(packages.conda_names(companion.name), both(versions, request.versions("companion")))
+        recipe.limit(packages.conda_names(companion.name), intersect(versions, request.versions("companion")))
         limits = search.system_limits | recipe.limits
         # Beside a wheel, conda's would bring conda's own build of the framework.
         from_conda = offer.record is not None and not request.requirements("companion")

@@ -18,7 +18,7 @@ from ..catalogue import packages
 from ..catalogue.ranges import ANY, to_pep440
 from ..conda_api.dependencies import dependency_names, needs
 from ..errors import Alternative, Cause, Refusal
-from ..inputs.projects import Entry
+from ..projects.files import Entry
 from .request import with_specifier
 from .search import Search
 from .ties import is_tied

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from ..catalogue import cuda, packages
 from ..catalogue.frameworks import Build
-from ..catalogue.ranges import ANY, NONE, both, contains, order, overlap
+from ..catalogue.ranges import ANY, NONE, contains, intersect, order, overlap
 from ..catalogue.rules import Misfit
 from ..conda_api.dependencies import ruled_out_by
 from ..errors import Cause
@@ -54,7 +54,7 @@ def prepare(search: Search, offers: Sequence[Offer], python: str, route: Manager
         eras.append(None if offer.record else _wheel(search, recipe, offer.build, target, route, required))
     if route:
         cudnn = request.versions("cudnn") if request.of("cudnn") else None
-        need = Need.of(recipe.builds, both(toolkit, request.versions("cuda")), cudnn)
+        need = Need.of(recipe.builds, intersect(toolkit, request.versions("cuda")), cudnn)
         recipe.runtime = choose_runtime(search, need, route, target)
         recipe.specs += recipe.runtime.specs
         recipe.specs += _compiler(search, recipe) if request.nvcc else ()
@@ -80,7 +80,7 @@ def prepare(search: Search, offers: Sequence[Offer], python: str, route: Manager
 
 
 def _python(search: Search, recipe: Recipe) -> Target:
-    versions = both(f"{recipe.python}.*", search.request.versions("python"))
+    versions = intersect(f"{recipe.python}.*", search.request.versions("python"))
     spec = MatchSpec(name="python", version=versions)
     records = [r for r in search.channels.installable(spec, search.system_limits) if "rc" not in r.version]
     if not records:

@@ -9,7 +9,7 @@ from conda.models.match_spec import MatchSpec
 
 from ..catalogue import packages
 from ..catalogue.frameworks import Build
-from ..catalogue.ranges import both, contains, order
+from ..catalogue.ranges import contains, intersect, order
 from ..conda_api.dependencies import needs
 from .search import Search
 
@@ -43,7 +43,7 @@ class Pythons:
         search = self._search
         # The library does not depend on Python, so nothing else makes their versions agree.
         build = f"*_cp{python.replace('.', '')}"
-        versions = both(f"{python}.*", search.request.versions("python"))
+        versions = intersect(f"{python}.*", search.request.versions("python"))
         libraries = search.channels.matching(MatchSpec(name="libpython", version=versions, build=build))
         with_library = {record.version for record in libraries if "rc" not in record.version}
         spec = MatchSpec(name="python", version=versions, build=build)

@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 
 from ..catalogue import packages
 from ..catalogue.frameworks import Build
-from ..catalogue.ranges import ANY, NONE, both, from_pep440
+from ..catalogue.ranges import ANY, NONE, from_pep440, intersect
 from ..wheels import Wanted
 from .runtime import Runtime
 
@@ -39,7 +39,7 @@ class Recipe:
     def limit(self, names: Iterable[str], versions: str) -> None:
         for name in names if versions != ANY else ():
             before = self.limits.get(name, ANY)
-            self.limits[name] = NONE if NONE in (before, versions) else both(before, versions)
+            self.limits[name] = NONE if NONE in (before, versions) else intersect(before, versions)
 
     def limit_like(self, requirement: Requirement) -> None:
         """Holds conda to what a wheel requires."""

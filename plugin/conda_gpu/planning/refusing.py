@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ..catalogue.drivers import can_update
 from ..catalogue.frameworks import Framework
-from ..catalogue.ranges import ANY, order, witness
+from ..catalogue.ranges import ANY, lowest_version, order
 from ..errors import Alternative, Cause, Refusal, as_typed, request_as_typed
 from .choosing import choose
 from .offers import offers
@@ -103,9 +103,9 @@ def _nothing_offered(search: Search) -> Refusal:
         return Refusal(Cause.CONFLICT, "With no framework, CUDA can come only from conda's packages.")
     request = search.request.about(framework)
     oldest, wanted = framework.releases[-1].series, request.versions("framework")
-    if not witness(wanted):
+    if not lowest_version(wanted):
         return Refusal(Cause.CONFLICT, f"No version is inside {request.wording('framework')}.")
-    if wanted != ANY and not witness(wanted, f">={oldest}"):
+    if wanted != ANY and not lowest_version(wanted, f">={oldest}"):
         return Refusal(Cause.UNSUPPORTED_FRAMEWORK, f"conda-gpu knows {framework.title} from {oldest} on.")
     kind = "CPU" if request.cpu else "GPU"
     where = "The channels and the wheel index have" if request.allows("pip") else "The channels have"

@@ -15,10 +15,10 @@ from packaging.utils import canonicalize_name
 
 from ..catalogue import cuda
 from ..catalogue.frameworks import Companion, Framework, framework_of, frameworks
-from ..catalogue.ranges import ANY, both, from_pep440, witness
+from ..catalogue.ranges import ANY, from_pep440, intersect, lowest_version
 from ..errors import Cause, Refusal
-from ..inputs.projects import Project
 from ..model import Manager, Origin
+from ..projects.files import Project
 from ..scrubbing import without_credentials
 
 MAX_SPECS = 2000
@@ -73,12 +73,14 @@ class Request:
         return replace(self, frameworks=(framework,), items=tuple(filter(kept, self.items)))
 
     def versions(self, role: Role) -> str:
-        return both(*(item.versions for item in self.of(role)))
+        return intersect(*(item.versions for item in self.of(role)))
 
     def starts(self) -> dict[Framework, str]:
         """The lowest version that is asked for of each framework, where one is."""
         wanted = {each: self.about(each).versions("framework") for each in self.frameworks}
-        return {each: start for each, versions in wanted.items() if versions != ANY and (start := witness(versions))}
+        return {
+            each: start for each, versions in wanted.items() if versions != ANY and (start := lowest_version(versions))
+        }
 
     def wording(self, *roles: Role) -> str:
         return " ".join(item.text for item in self.of(*roles))

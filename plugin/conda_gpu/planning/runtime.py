@@ -12,7 +12,7 @@ from ..catalogue import cuda as catalogue
 from ..catalogue import rules
 from ..catalogue.drivers import driver_runs
 from ..catalogue.frameworks import Build
-from ..catalogue.ranges import ANY, NONE, both, contains, order, series, witness
+from ..catalogue.ranges import ANY, NONE, contains, intersect, lowest_version, order, series
 from ..catalogue.rules import Misfit
 from ..conda_api import settings
 from ..conda_api.dependencies import needs
@@ -34,7 +34,9 @@ class Need:
     @classmethod
     def of(cls, builds: Sequence[Build], cuda: str = ANY, cudnn: str | None = None) -> Need:
         ranges = [each for each in (cudnn, *(build.cudnn for build in builds)) if each]
-        return cls(tuple(builds), both(cuda, *(build.cuda for build in builds)), both(*ranges) if ranges else None)
+        return cls(
+            tuple(builds), intersect(cuda, *(build.cuda for build in builds)), intersect(*ranges) if ranges else None
+        )
 
     def __str__(self) -> str:
         return " with ".join(map(str, self.builds)) or "the request"
@@ -118,7 +120,7 @@ def _bundled(search: Search, need: Need, manager: Manager) -> Iterator[Runtime]:
         holder = next(build for build in need.builds if build.bundled)
         raise Rejected(Misfit(Cause.CONFLICT, f"{holder} holds a CUDA of its own, which it cannot share"))
     for cuda in preferred_toolkits(search, need.cuda):
-        yield Runtime(manager, cuda, witness(need.cudnn) if need.cudnn else None, bundled=True)
+        yield Runtime(manager, cuda, lowest_version(need.cudnn) if need.cudnn else None, bundled=True)
 
 
 def _from_conda(search: Search, need: Need) -> Iterator[Runtime]:
@@ -130,7 +132,7 @@ def _from_conda(search: Search, need: Need) -> Iterator[Runtime]:
         names = [*family.packages, _nccl(search, need, family.nccl)] if need.builds else []
         names += [family.ptxas if need.ptxas else None, family.headers if need.compiles else None]
         specs = (
-            MatchSpec(name=family.anchor, version=both(f"{cuda}.*", need.cuda)),
+            MatchSpec(name=family.anchor, version=intersect(f"{cuda}.*", need.cuda)),
             *map(MatchSpec, filter(None, names)),
         )
         if not all(channels.installable(spec, limits) for spec in (*specs, *bound)):
@@ -162,7 +164,7 @@ def _from_wheels(search: Search, need: Need, target: Target) -> Iterator[Runtime
         search.wheels.prefetch([family.wheel_anchor, family.wheel_cudnn, *names])
         # Most of NVIDIA's wheels do not say which CUDA they belong to. The newest go together, so they are taken
         # unless a compiler must suit the driver.
-        versions = dict.fromkeys(map(series, listed(family.wheel_anchor, both(family.cuda, need.cuda))))
+        versions = dict.fromkeys(map(series, listed(family.wheel_anchor, intersect(family.cuda, need.cuda))))
         for cuda in list(versions)[: None if need.compiles else 1]:
             pinned = [family.wheel_anchor, *([family.wheel_nvrtc] if need.compiles else [])]
             wanted = [*(f"{name}=={cuda}.*" for name in pinned), *names]

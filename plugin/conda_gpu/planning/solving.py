@@ -10,7 +10,7 @@ from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
 
 from ..catalogue import packages
-from ..catalogue.ranges import both, order, series
+from ..catalogue.ranges import intersect, order, series
 from ..catalogue.rules import Misfit
 from ..conda_api import solver
 from ..conda_api.dependencies import needed, needs, ruled_out_by
@@ -105,9 +105,9 @@ class Solving:
         specs = request.conda_specs("python", "other")
         if not request.conda_specs("other"):
             return
-        pythons = both(*("|".join(f"{python}.*" for python in build.release.pythons) for build in recipe.builds))
+        pythons = intersect(*("|".join(f"{python}.*" for python in build.release.pythons) for build in recipe.builds))
         limits = {name: versions for name, versions in recipe.limits.items() if not name.startswith("python")}
-        for bounds in ({}, limits | {"python": both(pythons, request.versions("python"))}):
+        for bounds in ({}, limits | {"python": intersect(pythons, request.versions("python"))}):
             key = tuple(bounds.items())
             if key not in self._pythons:
                 try:

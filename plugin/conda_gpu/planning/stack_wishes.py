@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 from ..catalogue import cuda
 from ..catalogue.frameworks import Framework, framework_of
 from ..catalogue.ranges import ANY, overlap, without_labels
-from ..inputs.projects import Entry
+from ..projects.files import Entry
 from .search import Search
 from .ties import is_tied
 from .wishes import Way, Wish, as_spec, item_of, key_of, left_out, versions_of

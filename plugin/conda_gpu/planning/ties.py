@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from ..catalogue import packages
 from ..catalogue.frameworks import framework_of
-from ..catalogue.ranges import both, overlap, series
+from ..catalogue.ranges import intersect, overlap, series
 from ..errors import Alternative, Cause, Refusal
-from ..inputs.projects import Entry, Tie
 from ..model import Lock
+from ..projects.files import Entry, Tie
 from ..wheels.routing import Location, RoutedIndex
 from .request import Request
 from .search import Search
@@ -37,7 +37,7 @@ def with_ties(search: Search) -> Search:
         return search
     assert isinstance(search.wheels, RoutedIndex)
     stated = [versions_of(each) for each in project.entries if each.name == "python" and not each.marker]
-    wanted = search.request.versions("python") if search.request.of("python") else both(*stated)
+    wanted = search.request.versions("python") if search.request.of("python") else intersect(*stated)
     pythons = [python for python in PYTHONS if overlap(wanted, f"{python}.*")]
     ties: dict[str, Location] = {}
     for tie in project.ties:

@@ -14,7 +14,7 @@ from packaging.requirements import Requirement
 from ..catalogue import packages
 from ..catalogue.frameworks import framework_of
 from ..catalogue.ranges import ANY, from_pep440
-from ..inputs.projects import Entry
+from ..projects.files import Entry
 from .request import Item, Request, parse_request
 from .search import Search
 

@@ -40,13 +40,13 @@ def unpacking(
     """Starts to download and unpack, and gives the function that waits for it. A source package stays a file."""
 
     def unpack(package: Package, progress: transfer.Progress, stop: threading.Event) -> Unpacked | Path:
-        if unpacked := index.shelf.get(package.sha256):
+        if unpacked := index.unpacked.get(package.sha256):
             return unpacked
         path = _fetch(index, package, progress, stop)
         if path.suffix != ".whl":
             return path
         sha256 = package.sha256 or sha256_of(path)
-        return index.shelf.get(sha256) or index.shelf.put(path, sha256, stop)
+        return index.unpacked.get(sha256) or index.unpacked.put(path, sha256, stop)
 
     return _in_background(packages, unpack)
 

@@ -27,7 +27,7 @@ from .sources import ListingReader, Source, retired_index_warnings, sources_of
 from .store import FileStore, Item, sha256_of
 from .target import Target
 from .transport import Transport
-from .unpacked import Shelf
+from .unpacked import UnpackedWheels
 
 _THREADS = 8
 
@@ -49,7 +49,7 @@ class WheelIndex:
         self._hashes = set(settings.hashes)
         self._known: list[Link] = []
         self.store = FileStore(transport, cache_dir)
-        self.shelf = Shelf(cache_dir / "unpacked-v1")
+        self.unpacked = UnpackedWheels(cache_dir / "unpacked-v1")
         self._prefetched: set[str] = set()
         self.background = Background(_THREADS)
         self._listings = ListingReader(transport, Cache(cache_dir / "listings-v1"), self.background)

@@ -57,7 +57,7 @@ class Unpacked:
     members: list[Member]
 
 
-class Shelf:
+class UnpackedWheels:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...catalogue import cuda
-from ...catalogue.ranges import order, overlap, series, witness
+from ...catalogue.ranges import lowest_version, order, overlap, series
 from ...errors import Cause
 from ...machine.probe import WSL_LIBRARIES
 from ...model import Finding, Severity
@@ -51,7 +51,7 @@ def _missing(exam: Exam, stack: Stack) -> Results:
     networks = [name for name in lacking if "cudnn" in name]
     for title, stem, wanted, names in (
         ("CUDA", "cudart", stack.built_with, [name for name in lacking if name not in networks]),
-        ("cuDNN", "cudnn", build.cudnn and series(witness(build.cudnn) or ""), networks),
+        ("cuDNN", "cudnn", build.cudnn and series(lowest_version(build.cudnn) or ""), networks),
     ):
         if names:
             other = stack.layout.library(stem) if any(re.match(rf"(lib)?{stem}(64|\.)", n) for n in names) else None
@@ -63,7 +63,7 @@ def _missing(exam: Exam, stack: Stack) -> Results:
 def _from_elsewhere(exam: Exam, stack: Stack, found: dict[str, Path]) -> Results:
     build, main = stack.build, stack.library("cudnn")
     if main and stack.cudnn and build.cudnn and not overlap(build.cudnn, f"{series(stack.cudnn)}.*"):
-        compiled = series(witness(build.cudnn) or "0")
+        compiled = series(lowest_version(build.cudnn) or "0")
         # A wheel that names one cuDNN runs on the later ones too.
         if order(stack.cudnn) < order(compiled) or not build.brings_runtime:
             message = f"{build} needs cuDNN {compiled}, and the loader finds {stack.cudnn}: {main}."

@@ -22,7 +22,7 @@ from .outcomes import Outcome
 from .ownership import Ownership
 
 
-class Site:
+class TargetPrefix:
     def __init__(self, prefix: Path) -> None:
         self.prefix = prefix
         self.work = prefix / WORK

@@ -10,7 +10,7 @@ from packaging.specifiers import SpecifierSet
 
 from ...catalogue import cuda, packages, rules
 from ...catalogue.frameworks import framework_of, frameworks
-from ...catalogue.ranges import ANY, NONE, both, contains, from_pep440, series, to_pep440
+from ...catalogue.ranges import ANY, NONE, contains, from_pep440, intersect, series, to_pep440
 from ...model import Lock, Package, Stack
 
 
@@ -32,7 +32,7 @@ def conda_holds(lock: Lock) -> list[Hold]:
     merged: dict[str, Hold] = {}
     for hold in (*(each for stack in lock.stacks for each in _of_stack(lock, stack)), *_of_runtime(lock)):
         if earlier := merged.get(hold.name):
-            versions = NONE if NONE in (earlier.versions, hold.versions) else both(earlier.versions, hold.versions)
+            versions = NONE if NONE in (earlier.versions, hold.versions) else intersect(earlier.versions, hold.versions)
             why = earlier.why if hold.versions == ANY or earlier.versions != ANY else hold.why
             hold = replace(earlier, versions=versions, why=why, required=earlier.required or hold.required)
         merged[hold.name] = hold

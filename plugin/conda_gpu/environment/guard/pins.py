@@ -10,7 +10,7 @@ from pathlib import Path
 from conda import CondaError
 from conda.models.match_spec import MatchSpec
 
-from ...catalogue.ranges import ANY, NONE, both, overlap
+from ...catalogue.ranges import ANY, NONE, intersect, overlap
 from . import texts
 from .holds import Hold
 
@@ -61,7 +61,7 @@ def _line(hold: Hold, users: MatchSpec | None) -> str | None:
         return None
     versions, build = hold.versions, hold.build
     if users and versions != NONE:
-        versions = both(versions, str(users.version or ANY))
+        versions = intersect(versions, str(users.version or ANY))
         # A bare name holds a package where it is, which is stricter than we are.
         if users.is_name_only_spec or not overlap(versions):
             return None

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ...catalogue.frameworks import framework_of
 from ...errors import Alternative, Cause, Refusal, as_typed
-from ..text import read_text
+from ...inputs.text import read_text
 from .entries import marked
 from .environments import read_environment
 from .lists import read_list

@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from ...catalogue.frameworks import frameworks
-from ..text import read_text
+from ...inputs.text import read_text
 from .entries import marked, pip_entry
 from .manifest import Manifest
 from .markers import negated

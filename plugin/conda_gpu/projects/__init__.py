@@ -1,0 +1,1 @@
+"""Turn project files into a request, and report where a plan departs from them."""
