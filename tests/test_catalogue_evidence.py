@@ -70,7 +70,7 @@ def test_no_cudnn_row_promises_more_than_a_measured_file_holds():
 
 
 def test_plain_solves_notice_every_framework():
-    assert all(framework.data["conda_package"].startswith(GPU_PACKAGES) for framework in frameworks().values())
+    assert all(framework.conda_package.startswith(GPU_PACKAGES) for framework in frameworks().values())
 
 
 def test_the_support_matrix_is_current():

@@ -7,11 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from conda_gpu import lockfile
-from conda_gpu.catalogue import locked
-from conda_gpu.cli import lockfiles
 from conda_gpu.documents import from_document, to_document
 from conda_gpu.environment.guard import record
 from conda_gpu.errors import Refusal
+from conda_gpu.facts.locks import with_facts, with_serves
 from conda_gpu.model import (
     PLATFORMS,
     Capability,
@@ -22,9 +21,12 @@ from conda_gpu.model import (
     Machine,
     Origin,
     Package,
+    Request,
+    RequestEntry,
     Stack,
     Variable,
 )
+from conda_gpu.workflows import lockfiles
 
 SAMPLES = Path(__file__).parent / "samples"
 SAMPLE = (SAMPLES / "format-1-conda-lock.yml").read_text()
@@ -39,10 +41,24 @@ versions = st.sampled_from(["2.10", "1e3", "0012", "1!2.0", "1_000", "2.0+cu126"
 texts = st.sampled_from(["~", "*", "a: b", "#", "", "'", "张伟"]) | st.text(max_size=8)
 sha256s = st.sampled_from(["0" * 64, "1" * 61 + "e10", "ab" * 32])
 
+entries = st.builds(RequestEntry, texts, gpu=..., dated=..., prefer_wheel=...)
+some_names = st.lists(names, max_size=2).map(tuple)
+requests = st.builds(
+    Request,
+    st.lists(entries, max_size=5).map(lambda found: tuple(sorted(found, key=lambda entry: entry.manager))),
+    cpu=...,
+    nvcc=...,
+    default_framework=...,
+    frameworks=some_names,
+    unfitted=some_names,
+    constraints=some_names,
+    from_source=some_names,
+)
+
 
 @st.composite
 def locks(draw):
-    specs, pip, channels = (tuple(draw(st.lists(texts, max_size=3))) for _ in range(3))
+    channels = tuple(draw(st.lists(texts, max_size=3)))
     found = []
     for platform in sorted(draw(st.sets(st.sampled_from(PLATFORMS), min_size=1))):
         packages = []
@@ -56,7 +72,7 @@ def locks(draw):
             url = f"https://example.org/{name}.whl"
             packages.append(Package(name, draw(versions), "pip", url, draw(sha256s), dependencies=needs))
         machine = replace(MACHINE, platform=platform, gpus=(Gpu(draw(texts), Capability(8, 6)),))
-        found.append(Lock(platform, channels, tuple(packages), (STACK,), (machine,), specs, pip))
+        found.append(Lock(platform, channels, tuple(packages), (STACK,), (machine,), draw(requests)))
     return tuple(found)
 
 
@@ -86,11 +102,11 @@ def test_a_lock_cut_short_anywhere_is_refused(length):
 def test_format_1_opens_whole():
     (lock,) = lockfile.loads(SAMPLE, "lock")
     assert (lock.stacks, lock.machines, lock.python) == ((STACK,), (MACHINE,), "3.10.8")
-    assert (lock.specs, lock.pip, len(lock.packages)) == (("tensorflow=2.10",), ("einops",), 7)
+    assert (lock.request.specs, lock.request.pip, len(lock.packages)) == (("tensorflow=2.10",), ("einops",), 7)
     assert lock.managed_by("pip")[0].url == "https://example.org/files/einops-0.8.0-py3-none-any.whl"
 
 
-def test_format_2_opens_whole_and_is_written_only_for_what_needs_it(tmp_path):
+def test_format_2_opens_whole(tmp_path):
     (lock,) = lockfile.loads(SAMPLE_2, str(tmp_path / "lock"))
     assert lock.origin == Origin((str(tmp_path / "environment.yml"),), (), ("tqdm",), (), False, "d" * 64)
     assert lock.deferred == (
@@ -99,7 +115,6 @@ def test_format_2_opens_whole_and_is_written_only_for_what_needs_it(tmp_path):
     )
     assert (lock.variables, len(lock.packages)) == ((Variable("SEED", "1"),), 7)
     assert lockfile.loads(lockfile.dumps([lock], tmp_path), str(tmp_path / "lock")) == (lock,)
-    assert '{"format": 1, "specs"' in lockfile.dumps([replace(lock, deferred=(), variables=())])
 
 
 def test_format_3_opens_whole_with_the_names_of_withheld_variables(tmp_path):
@@ -107,7 +122,7 @@ def test_format_3_opens_whole_with_the_names_of_withheld_variables(tmp_path):
     assert set(lock.variables) == {Variable("SEED", "1"), Variable("DATABASE_URL", None)}
     assert replace(lock, variables=(Variable("SEED", "1"),)) == lockfile.loads(SAMPLE_2, str(tmp_path / "lock"))[0]
     written = lockfile.dumps([lock], tmp_path)
-    assert '{"format": 3, "specs"' in written and lockfile.loads(written, str(tmp_path / "lock")) == (lock,)
+    assert '{"format": 4, "specs"' in written and lockfile.loads(written, str(tmp_path / "lock")) == (lock,)
 
 
 @pytest.mark.parametrize(
@@ -140,7 +155,7 @@ def test_an_environments_record_of_format_1_opens_whole_and_a_newer_one_is_refus
 
 
 def test_a_lock_states_the_hardware_that_it_serves():
-    serves = locked.served(*lockfile.loads(SAMPLE, "lock"))
+    serves = with_serves(with_facts(*lockfile.loads(SAMPLE, "lock"))).serves._asdict()
     assert serves["driver"] == "460.27.03"
     assert {"5.0", "8.6", "8.9"} <= set(serves["compute_capabilities"])
     assert not {"3.0", "3.7"} & set(serves["compute_capabilities"])
@@ -149,7 +164,7 @@ def test_a_lock_states_the_hardware_that_it_serves():
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ('{"format": 1, "specs"', '{"format": 4, "specs"', "newer format"),
+        ('{"format": 1, "specs"', '{"format": 5, "specs"', "newer format"),
         ("version: 1\n", "version: 2\n", "newer format"),
         ('[{"format": 1, "platform"', '[{"format": 2, "platform"', "Update conda-gpu"),
         ("name: einops", "name: --index-url", "no package name"),

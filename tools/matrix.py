@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from conda_gpu.catalogue.code import Code
+from conda_gpu.catalogue.code import Code, CodeRow
 from conda_gpu.catalogue.frameworks import Framework, frameworks
-from conda_gpu.catalogue.ranges import overlap
+from conda_gpu.catalogue.ranges import ANY, overlap
 from conda_gpu.catalogue.tables import table
 
 PAGE = Path(__file__).parents[1] / "docs" / "support-matrix.md"
@@ -29,9 +28,13 @@ def page() -> str:
     for framework in frameworks().values():
         lines += [f"## {framework.title}\n", *_table(_wheels(framework)), ""]
         builds = (
-            {"conda build": f"`{row['build']}`", "versions": row.get("versions", "any"), "CUDA": row["cuda"]}
+            {
+                "conda build": f"`{row.build}`",
+                "versions": "any" if row.versions == ANY else row.versions,
+                "CUDA": row.cuda,
+            }
             | _code(row)
-            for row in framework.data["conda_build"]
+            for row in framework.conda_build_rows
         )
         lines += [*_table(builds), ""]
     for title, kind in (("CUDA's libraries", "toolkit"), ("cuDNN", "cudnn")):
@@ -44,20 +47,18 @@ def page() -> str:
 
 
 def _wheels(framework: Framework) -> Iterator[dict[str, str]]:
-    for row in framework.data["wheel"]:
-        releases = [each for each in reversed(framework.releases) if overlap(row["versions"], f"{each.series}.*")]
-        cuda = dict.fromkeys(row.get("cuda", release.cuda) for release in releases)
-        variant = f"+{row['local']}" if "local" in row else row.get("selects", ["default"])[0]
-        platforms = ", ".join(row["platforms"])
-        yield {"wheel": variant, "versions": row["versions"], "platforms": platforms, "CUDA": "; ".join(cuda)} | _code(
-            row
-        )
+    for row in framework.wheel_rows:
+        releases = [each for each in reversed(framework.releases) if overlap(row.versions, f"{each.series}.*")]
+        cuda = dict.fromkeys(row.cuda or release.cuda for release in releases)
+        variant = f"+{row.local}" if row.local else (*row.selects, "default")[0]
+        platforms = ", ".join(row.platforms)
+        yield {"wheel": variant, "versions": row.versions, "platforms": platforms, "CUDA": "; ".join(cuda)} | _code(row)
 
 
-def _code(row: Mapping[str, Any]) -> dict[str, str]:
-    code = Code.from_row(row)
+def _code(row: CodeRow) -> dict[str, str]:
+    code = Code.of(row)
     sass = " ".join([*map(str, code.sass), *(f"({each})" for each in code.partial)])
-    return {"machine code": sass, "PTX": " ".join(map(str, code.ptx)), "evidence": row["evidence"]}
+    return {"machine code": sass, "PTX": " ".join(map(str, code.ptx)), "evidence": row.evidence}
 
 
 def _table(rows: Iterator[dict[str, str]]) -> Iterator[str]:

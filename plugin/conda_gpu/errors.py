@@ -65,10 +65,14 @@ class Alternative:
 
     @property
     def is_request(self) -> bool:
-        return bool(self.specs) or self.pip is not None
+        return self.specs is not None or self.pip is not None
+
+    def applied_to(self, specs: tuple[str, ...], pip: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Return a command line's specs and `--pip` requirements as this alternative changes them."""
+        return specs if self.specs is None else self.specs, pip if self.pip is None else self.pip
 
     def document(self) -> dict[str, Any]:
-        specs = [scrubbed(spec) for spec in self.specs] if self.specs else None
+        specs = None if self.specs is None else [scrubbed(spec) for spec in self.specs]
         document = {"specs": specs, "note": scrubbed(self.note)}
         if self.pip is not None:
             document["pip"] = [scrubbed(requirement) for requirement in self.pip]
@@ -102,5 +106,5 @@ def request_as_typed(specs: Iterable[str], pip: Iterable[str]) -> str:
 
 
 def as_typed(words: Iterable[str]) -> str:
-    """Arguments as a user would type them in any shell, for the advice in a message."""
+    """Quote arguments as a user would type them in any shell, for the advice in a message."""
     return " ".join(word if re.fullmatch(r"[\w.=:/\\-]+", word) else f'"{word}"' for word in words)

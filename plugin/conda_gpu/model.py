@@ -1,4 +1,4 @@
-"""The values that pass between the parts: machines, packages, locks and findings."""
+"""The values that pass between the parts: machines, requests, packages, locks and findings."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePath
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 from urllib.parse import unquote
 
 from .errors import Cause
@@ -16,6 +16,11 @@ PLATFORMS = ("linux-64", "linux-aarch64", "win-64")
 Manager = Literal["conda", "pip"]
 Severity = Literal["error", "warning", "info"]
 Kernels = Literal["native", "jit", "none"]
+#: How a card runs some GPU code. native: as machine code. partial: machine code for some kernels, and PTX for the
+#: rest. jit: as PTX only, which the driver must compile.
+Support = Literal["native", "partial", "jit", "none"]
+#: Where facts come from: a scan of the file itself, a row of the catalogue, or what the package declares.
+Evidence = Literal["binary", "catalogue", "metadata"]
 
 
 class Capability(NamedTuple):
@@ -39,13 +44,18 @@ class Gpu:
     name: str
     capability: Capability
     memory_mib: int | None = None
-    #: At the moment of detection.
+    #: The memory that was free at the moment of detection.
     free_mib: int | None = field(default=None, compare=False)
+
+    @property
+    def label(self) -> str:
+        """The card as a message names it."""
+        return f"the {self.name} (compute {self.capability})"
 
 
 @dataclass(frozen=True)
 class Driver:
-    #: As NVIDIA spells it. None where only the CUDA version is known (Jetson, CONDA_OVERRIDE_CUDA).
+    #: The version as NVIDIA spells it. None where only the CUDA version is known (Jetson, CONDA_OVERRIDE_CUDA).
     version: str | None
     #: The newest CUDA that the driver reports, as `major.minor`.
     cuda: str
@@ -77,6 +87,113 @@ class Machine:
 
 
 @dataclass(frozen=True)
+class RequestEntry:
+    """One package that is asked for."""
+
+    #: A conda match spec, or a PEP 508 requirement. It holds no password.
+    text: str
+    manager: Manager
+    #: With `required`, a package that has GPU builds must get one.
+    gpu: Literal["required", "any"] = "required"
+    #: Prefer versions of this wheel, and of its dependencies, that were released near the framework's date.
+    dated: bool = False
+    #: If this is a framework, take its wheel where conda has a build of the same version.
+    prefer_wheel: bool = False
+
+
+@dataclass(frozen=True)
+class Request:
+    """What was asked for. Each command edits a request and solves it, and the lock stores it."""
+
+    entries: tuple[RequestEntry, ...] = ()
+    cpu: bool = False
+    #: Add CUDA's compiler.
+    nvcc: bool = False
+    #: Add the default framework if nothing else uses the GPU.
+    default_framework: bool = True
+    #: The frameworks to fit to the cards although no entry names them.
+    frameworks: tuple[str, ...] = ()
+    #: The frameworks to leave as CPU builds if they come in as dependencies.
+    unfitted: tuple[str, ...] = ()
+    #: PEP 508 requirements that limit a package only if it is needed.
+    constraints: tuple[str, ...] = ()
+    #: The packages that pip installs from source afterwards. The solve takes them as present.
+    from_source: tuple[str, ...] = ()
+
+    @property
+    def specs(self) -> tuple[str, ...]:
+        return tuple(entry.text for entry in self.entries if entry.manager == "conda")
+
+    @property
+    def pip(self) -> tuple[str, ...]:
+        return tuple(entry.text for entry in self.entries if entry.manager == "pip")
+
+
+class GpuCode(Protocol):
+    """The GPU code of a build or of one library file."""
+
+    @property
+    def filename(self) -> str | None:
+        """The library's file name. None where this stands for a whole build."""
+
+    @property
+    def newest(self) -> Capability:
+        """The newest architecture that it was compiled for."""
+
+    def support(self, card: Capability) -> Support: ...
+
+    def driver_cuda(self, card: Capability) -> str | None:
+        """Return the CUDA version that the driver must have to compile its PTX. None if the card needs no PTX."""
+
+
+class Libraries(NamedTuple):
+    """A version, or a range of versions, of CUDA and of cuDNN. None stands for a library that plays no part."""
+
+    cuda: str | None = None
+    cudnn: str | None = None
+
+
+class KnownFailure(NamedTuple):
+    """Cards on which a package has code and still fails."""
+
+    #: A range of compute capabilities, and the range of CUDA on which it happens.
+    cards: str
+    cuda: str
+    what: str
+    #: Only some functions fail, so a program that uses none of them works.
+    limited: bool
+
+
+@dataclass(frozen=True)
+class GpuFacts:
+    """What one package file needs in order to use a GPU, and what it gives to others."""
+
+    #: The package as a message names it, such as `TensorFlow 2.10.1`.
+    title: str
+    evidence: Evidence
+    #: Each of these must serve every card.
+    code: tuple[GpuCode, ...] = ()
+    #: It is the CPU build of a package that also has GPU builds.
+    cpu_build: bool = False
+    #: The ranges of versions that it can load.
+    needs: Libraries = field(default_factory=Libraries)
+    #: The versions that it holds.
+    provides: Libraries = field(default_factory=Libraries)
+    #: It holds its CUDA and cuDNN, or names the exact wheels of them.
+    own_runtime: bool = False
+    #: It has machine code for all that it needs, so a driver that cannot compile its PTX does no harm.
+    ptx_is_optional: bool = False
+    needs_ptxas: bool = False
+    needs_libdevice: bool = False
+    #: It compiles its kernels with NVRTC as the program runs.
+    compiles_at_run_time: bool = False
+    needs_avx: bool = False
+    #: The oldest glibc that it runs on, where its metadata does not say.
+    glibc: str | None = None
+    failures: tuple[KnownFailure, ...] = ()
+
+
+@dataclass(frozen=True)
 class Package:
     """One file to install, from either manager. Its address holds no password, but may hold a token."""
 
@@ -90,6 +207,8 @@ class Package:
     size: int | None = None
     #: Name to version range, in the manager's own syntax.
     dependencies: Mapping[str, str] = field(default_factory=dict)
+    #: None for a package that is not known to have any part in using the GPU.
+    facts: GpuFacts | None = field(default=None, compare=False)
 
     @property
     def depends(self) -> list[str]:
@@ -117,11 +236,11 @@ class Stack:
 class Deferred:
     """A requirement that the environment's pip installs after the locked packages."""
 
-    #: Empty where only building it would tell.
+    #: The name is empty where only building it would tell.
     name: str
     #: A requirement, an address with no credentials, or an absolute path.
     source: str
-    #: Of an address or a path, as in `[dev,test]`.
+    #: The extras of an address or a path, as in `[dev,test]`.
     extras: str = ""
     editable: bool = False
     #: The address as its file has it, credentials and all. No lock holds it.
@@ -134,7 +253,8 @@ class Deferred:
         return PurePath(self.source).is_absolute()
 
     def __str__(self) -> str:
-        return f"{'-e ' * self.editable}{self.source}{self.extras}"
+        option = "-e " if self.editable else ""
+        return f"{option}{self.source}{self.extras}"
 
 
 @dataclass(frozen=True)
@@ -147,7 +267,7 @@ class Variable:
 
     @staticmethod
     def is_plain(value: str) -> bool:
-        """conda puts a value between quotes in the shell's own language, and escapes nothing."""
+        """Say whether a value is safe to activate. conda puts it between quotes in a script, and escapes nothing."""
         return not re.search(r"""['"`\u2018-\u201e\x00-\x1f]|\$\(""", value)
 
 
@@ -155,13 +275,22 @@ class Variable:
 class Origin:
     """A command line that names project files, and what they said."""
 
-    #: Absolute.
+    #: The paths are absolute.
     files: tuple[str, ...]
     templates: tuple[str, ...]
     specs: tuple[str, ...]
     pip: tuple[str, ...]
     nvcc: bool = False
     digest: str = ""
+
+
+class Serves(NamedTuple):
+    """The hardware that a lock works on."""
+
+    #: The oldest driver for the lock's own machines. None for a lock with no CUDA.
+    driver: str | None
+    #: The cards that it serves under the newest driver.
+    compute_capabilities: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -173,21 +302,19 @@ class Lock:
     packages: tuple[Package, ...]
     stacks: tuple[Stack, ...]
     machines: tuple[Machine, ...]
-    #: The request as the user gave it: conda specs, and requirements that come from wheels.
-    specs: tuple[str, ...] = ()
-    pip: tuple[str, ...] = ()
-    #: Where project files made the request. `specs` and `pip` are then what those came to on this platform.
+    request: Request = Request()
+    #: The project files that the request was made from. `request` is then what they came to on this platform.
     origin: Origin | None = None
     deferred: tuple[Deferred, ...] = ()
     variables: tuple[Variable, ...] = ()
-    #: CUDA's compiler was asked for.
-    nvcc: bool = False
     #: The wheels that a project takes from an index or an address of its own. No other source may stand in for those.
     tied: tuple[str, ...] = ()
     #: A project's requirements that replace those of its wheels.
     overrides: tuple[str, ...] = ()
     #: A project's limits on what pip brings along with the deferred requirements.
     constraints: tuple[str, ...] = ()
+    #: A summary for the file's readers. It is worked out just before the lock is written.
+    serves: Serves | None = field(default=None, compare=False)
 
     def managed_by(self, manager: Manager) -> tuple[Package, ...]:
         return tuple(package for package in self.packages if package.manager == manager)

@@ -11,12 +11,13 @@ from dataclasses import replace
 import pytest
 
 from conda_gpu.catalogue.variables import NAMES, meant
-from conda_gpu.cli.doctor import exam_of
 from conda_gpu.conda_api import settings
+from conda_gpu.doctor import subject
 from conda_gpu.doctor.checks import libraries, training
 from conda_gpu.doctor.diagnosis import examine, with_self_test
 from conda_gpu.doctor.report import anonymous
 from conda_gpu.environment.layout import SCRIPTS
+from conda_gpu.workflows.doctor import exam_of
 from support import standin
 from support.binaries import Make
 from support.patient import Patient, add_cuda, add_package, cudnn, framework_library, library
@@ -60,7 +61,7 @@ class Ward(Patient):
         self.install(name, version, files={f"{binary.partition('/')[0]}/__init__.py": b"", binary: code})
 
     def findings(self, **machine):
-        exam = exam_of(self.prefix)
+        exam = exam_of(subject.find(self.prefix))
         return examine(replace(exam, machine=replace(exam.machine, **machine))).findings
 
 
@@ -264,7 +265,7 @@ def self_test(ward, tmp_path, monkeypatch):
         facts = f"{{'bandwidth': 11.5, 'operations': {{'convolution': dict(device={device}, card_ms=1, cpu_ms=30)}}}}"
         (tmp_path / "scripts/train_tensorflow.py").write_text("\n".join(lines))
         (tmp_path / "scripts/timing.py").write_text(f"def measure(framework, card): return {facts}")
-        exam = exam_of(ward.prefix)
+        exam = exam_of(subject.find(ward.prefix))
         return with_self_test(exam, examine(exam))
 
     return run

@@ -1,5 +1,6 @@
 import os
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 from conda.base.context import context, reset_context
@@ -7,16 +8,18 @@ from conda.base.context import context, reset_context
 from conda_gpu.conda_api import settings
 from conda_gpu.errors import Refusal
 from conda_gpu.machine import choose_machines
-from conda_gpu.planning import planner as planner_module
-from conda_gpu.planning.request import parse_request
+from conda_gpu.sources import CondaChannels
 from conda_gpu.wheels import WheelIndex, pip_settings
+from conda_gpu.workflows import planning
 from support.real_conda import Conda
+from support.workflows import inputs
 
 
 class Planner:
     """The planner in this process, on real conda."""
 
     def __init__(self):
+        #: The specs of each run of conda's solver in the last plan.
         self.solves = []
 
     def __call__(self, specs="", gpu="RTX 3060", driver=None, platform="linux-64", glibc=None, **options):
@@ -25,11 +28,20 @@ class Planner:
             files=[], gpus=gpus, driver=driver, platform=platform, glibc=glibc
         )
         specs = specs.split() if isinstance(specs, str) else specs
-        request = parse_request(specs, options.pop("pip", ()), cpu=options.pop("cpu", False))
+        request = inputs(specs, options.pop("pip", ()), cpu=options.pop("cpu", False))
         self.solves.clear()
         chosen = replace(pip_settings(options.pop("index", None)), **options.pop("settings", {}))
-        with WheelIndex(chosen, settings.session_for, settings.cache_dir()) as index:
-            return planner_module.Planner(index, report=self.solves.append, **options).plan(request, machines)
+        solve = CondaChannels.solve
+
+        def counted(channels, specs, *arguments, **keywords):
+            self.solves.append(" ".join(map(str, specs)))
+            return solve(channels, specs, *arguments, **keywords)
+
+        with (
+            WheelIndex(chosen, settings.session_for, settings.cache_dir()) as index,
+            patch.object(CondaChannels, "solve", counted),
+        ):
+            return planning.Planner(index, **options).plan(request, machines)
 
     def refusal(self, *arguments, **options):
         with pytest.raises(Refusal) as caught:

@@ -3,8 +3,9 @@
 import pytest
 from conda.base.context import context, reset_context
 
-from conda_gpu.catalogue import locked
 from conda_gpu.catalogue.frameworks import frameworks
+from conda_gpu.explain.conflicts import clause
+from conda_gpu.facts import locks
 from support.channel import Channel
 from support.wheel_index import make_wheel, serve
 
@@ -104,7 +105,7 @@ def test_cuda_11_7_on_ada_is_refused_and_can_be_overruled(more, version):
     plan = more(pip=pip, allow_unsupported=True, **ADA)
     assert versions(plan)["torch"] == version
     assert "torch.fft" in plan.warnings[0]
-    assert "torch.fft" in locked.misfit(plan.lock, plan.lock.machines[0]).message
+    assert "torch.fft" in clause(locks.conflict([plan.lock], plan.lock.machines[0]))
     assert not [warning for warning in more(pip=pip, gpu="RTX 3090").warnings if "fft" in warning]
 
 

@@ -44,7 +44,7 @@ def stack(plan):
 def test_the_stack_fits_the_machine_and_the_request(planner, specs, gpu, driver, expected):
     plan = planner(specs, gpu, driver)
     assert stack(plan) == expected
-    assert len(planner.solves) == 2, "reading the indexes, and one solve"
+    assert len(planner.solves) == 1
     assert any("PTX" in warning for warning in plan.warnings) == (expected[-1] == "jit")
 
 
@@ -105,7 +105,8 @@ def test_windows_gets_2_10_with_its_dlls_and_a_word_on_wsl(planner):
     assert stack(plan)[0] == "2.10.1"
     assert {"libzlib-wapi", "vs2015_runtime"} <= set(versions(plan, "conda"))
     assert all("win" in p.url for p in plan.lock.packages if p.name in ("tensorflow", "python"))
-    assert "WSL2" in plan.reasons[0].why
+    assert plan.reasons[0].why == "the last with a GPU build for win-64"
+    assert any("WSL2" in line for line in plan.advice)
 
 
 def test_each_choice_has_its_reason(planner):

@@ -3,20 +3,21 @@
 import hashlib
 import json
 import re
-from argparse import Namespace
 
+import msgspec
 import pytest
 
 from conda_gpu import lockfile
-from conda_gpu.cli import indexes, projects
+from conda_gpu.catalogue.frameworks import frameworks
 from conda_gpu.errors import Cause, Refusal
 from conda_gpu.machine import choose_machines
 from conda_gpu.model import Origin
-from conda_gpu.planning.planner import Planner
-from conda_gpu.planning.request import parse_request
+from conda_gpu.projects.inputs import read_inputs
 from conda_gpu.wheels import Target
+from conda_gpu.workflows.sources import planner_for
 from support.channel import Channel
 from support.wheel_index import make_sdist, make_wheel, serve
+from support.workflows import inputs, options
 
 PROJECT = '[project]\nname = "paper"\ndependencies = ["einops"]\n'
 UV_INDEX = '[[tool.uv.index]]\nname = "own"\nurl = "URL"\n'
@@ -59,22 +60,22 @@ def own(tmp_path):
 def plan(planner, tmp_path, own):
     def plan(text, specs="", platform="linux-64", gpu="RTX 3060", cpu=False):
         (tmp_path / "project").write_text(re.sub(r"\bURL\b", own.url, text))
-        request = projects.request_of(Origin((str(tmp_path / "project"),), (), tuple(specs.split()), ()), cpu=cpu)
+        request = read_inputs(Origin((str(tmp_path / "project"),), (), tuple(specs.split()), ()), cpu=cpu)
         machines = choose_machines(files=[], gpus=[gpu], driver=None, platform=platform, glibc=None)
-        with projects.sources(Namespace(index_url=None, vendor_index=False), request) as index:
-            return Planner(index).plan(request, machines)
+        with planner_for(request, options()) as own_planner:
+            return own_planner.plan(request, machines)
 
     return plan
 
 
 @pytest.fixture
 def vendor(planner, world):
-    with (
-        serve(world / "vendor") as index,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        patch.setitem(indexes.frameworks()["pytorch"].data, "vendor_index", index.url)
+    pytorch = frameworks()["pytorch"]
+    official = pytorch.vendor_index
+    with serve(world / "vendor") as index:
+        msgspec.structs.force_setattr(pytorch, "vendor_index", index.url)
         yield index.url.rstrip("/")
+    msgspec.structs.force_setattr(pytorch, "vendor_index", official)
 
 
 def refusal(plan, *arguments, **options):
@@ -152,7 +153,8 @@ def test_a_local_projects_ties_hold_too(plan, own, tmp_path):
 def test_a_later_change_keeps_the_projects_file_of_a_package(plan, tmp_path, text):
     wheel = make_wheel(tmp_path / "own", "einops", "0.8.0", files={"einops.py": "patched = True"})
     (lock,) = lockfile.loads(lockfile.dumps([plan(text).lock]), "lock")
-    with projects.sources(Namespace(index_url=None, vendor_index=False), parse_request(["tqdm"]), [lock]) as index:
+    with planner_for(inputs(["tqdm"]), options(), [lock], changes_environment=True) as later:
+        index = later.index
         index.remember(lock.managed_by("pip"))
         file = index.best_file("einops", "0.8.0", Target("linux-64", lock.python))
     assert file.sha256 == hashlib.sha256(wheel.read_bytes()).hexdigest()
@@ -161,8 +163,8 @@ def test_a_later_change_keeps_the_projects_file_of_a_package(plan, tmp_path, tex
 def test_a_later_change_cannot_move_a_tied_package_to_the_public_index_unless_that_is_named(plan, index):
     lock = plan(TIES["uv"]).lock
     for typed, expected in ((None, ["0.7.0"]), (index.url, ["0.8.0", "0.7.0"])):
-        options = Namespace(index_url=typed, vendor_index=False)
-        with projects.sources(options, parse_request([], ["einops"]), [lock]) as opened:
+        with planner_for(inputs(pip=["einops"]), options(index_url=typed), [lock], changes_environment=True) as later:
+            opened = later.index
             opened.remember(lock.managed_by("pip"))
             assert list(map(str, opened.versions("einops"))) == expected
 
@@ -277,7 +279,7 @@ def test_a_conda_packages_address_gives_that_file_and_its_dependencies(plan, lab
         made = plan(json.dumps({"dependencies": [line]}))
         assert address in [package.url for package in made.lock.packages]
         assert "numpy" in versions(made)
-        assert made.lock.specs == ("tqdm==1.0=lab_0",)
+        assert made.lock.request.specs == ("tqdm==1.0=lab_0",)
     for line in (f"{address}#{'0' * 64}", address.replace("lab_0", "other_0")):
         assert "line 1: Cannot read the package" in refusal(plan, json.dumps({"dependencies": [line]})).message
     assert refusal(plan, json.dumps({"dependencies": [address]}), platform="win-64").cause is Cause.WRONG_PLATFORM

@@ -7,13 +7,14 @@ from dataclasses import replace
 import pytest
 
 from conda_gpu import lockfile
-from conda_gpu.cli import indexes, projects
 from conda_gpu.conda_api import settings
 from conda_gpu.errors import Cause, Refusal
 from conda_gpu.machine import choose_machines
 from conda_gpu.model import Origin
-from conda_gpu.planning.planner import Planner
+from conda_gpu.projects import indexes
+from conda_gpu.projects.inputs import read_inputs
 from conda_gpu.wheels import WheelIndex, pip_settings
+from conda_gpu.workflows.planning import Planner
 from support.wheel_index import make_wheel, serve
 
 EXPORT = """\
@@ -36,11 +37,11 @@ dependencies:
 def plan(planner, tmp_path):
     def plan(text, specs="", gpu="RTX 3060", cpu=False, nvcc=False, shown=None, **changes):
         (tmp_path / "project").write_text(text)
-        request = projects.request_of(Origin((str(tmp_path / "project"),), (), tuple(specs.split()), (), nvcc), cpu=cpu)
+        request = read_inputs(Origin((str(tmp_path / "project"),), (), tuple(specs.split()), (), nvcc), cpu=cpu)
         machines = choose_machines(files=[], gpus=[gpu], driver=None, platform="linux-64", glibc=None)
         with (
             WheelIndex(replace(pip_settings(), **changes), settings.session_for, settings.cache_dir()) as own,
-            indexes.with_those_of(request.project, own, typed=False, show=shown or print) as index,
+            indexes.with_project_indexes(request.project, own, has_index_option=False, show=shown or print) as index,
         ):
             return Planner(index).plan(request, machines)
 

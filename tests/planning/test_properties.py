@@ -6,7 +6,7 @@ import pytest
 
 from conda_gpu.catalogue.ranges import contains
 from conda_gpu.errors import Refusal
-from conda_gpu.planning.request import parse_request
+from conda_gpu.solver.request import items_of
 
 CARDS = ["3.0", "3.5", "3.7", "5.0", "5.2", "6.1", "7.0", "7.5", "8.0", "8.6", "8.9", "9.0", "10.0", "12.0"]
 #: Linux, Windows, and the CUDA that they report.
@@ -86,7 +86,7 @@ def check(plan, specs, cards, reported, platform):
     assert contains(">=2.18", stack.version) or contains("<2", held["numpy"])
     assert contains(">=2.11", stack.version) or contains("<3.21", held["protobuf"])
     assert contains(">=2.11", stack.version) == any("nvcc" in name for name in held)
-    for item in parse_request(specs).items:
+    for item in items_of(specs):
         assert contains(item.versions, stack.version if item.role == "framework" else held[item.name])
 
 

@@ -1,9 +1,9 @@
 import pytest
 
 from conda_gpu.errors import Refusal
-from conda_gpu.planning import refusing
-from conda_gpu.planning.request import MAX_SPECS, parse_request
+from conda_gpu.solver.request import MAX_SPECS, entries_of
 from conda_gpu.wheels import WheelIndex
+from conda_gpu.workflows import planning
 
 WINDOWS = {"platform": "win-64"}
 
@@ -69,7 +69,7 @@ def test_a_refusal_names_the_nearest_pip_requirements(planner, specs, pip, optio
 def test_no_wheel_is_read_for_a_request_that_the_channels_alone_rule_out(planner, monkeypatch):
     read = []
     monkeypatch.setattr(WheelIndex, "requirements", lambda _, file: read.append(file.filename) or ())
-    monkeypatch.setattr(refusing, "with_nearest", lambda _, refusal: refusal)
+    monkeypatch.setattr(planning, "nearest_request", lambda *_: [])
     for specs in "tensorflow no-such-thing", "tensorflow=2.22 old-core":
         assert specs.split()[1] in str(planner.refusal(specs))
     assert read == []
@@ -78,7 +78,8 @@ def test_no_wheel_is_read_for_a_request_that_the_channels_alone_rule_out(planner
 def test_what_a_conda_build_depends_on_rules_it_out_without_a_solve(planner):
     refusal = planner.refusal(["tensorflow=2.14=cuda*", "numpy<1.23"])
     assert "conda's build of TensorFlow 2.14.0 needs numpy >=1.23.5,<2" in str(refusal)
-    assert not any("2.14" in line for line in planner.solves)
+    assert planner.solves, "the alternative is solved"
+    assert not any("2.14" in specs for specs in planner.solves)
 
 
 def test_a_newer_driver_is_advised_where_the_card_has_one(planner):
@@ -88,18 +89,18 @@ def test_a_newer_driver_is_advised_where_the_card_has_one(planner):
 @pytest.mark.parametrize("spec", ["", "=2.0", "numpy>>1", "numpy[", "*", "https://example.org/a-1-0.conda"])
 def test_a_bad_spec_is_bad_input(spec):
     with pytest.raises(Refusal) as caught:
-        parse_request([spec])
+        entries_of([spec])
     assert caught.value.cause.value == "bad-input"
 
 
 @pytest.mark.parametrize("requirement", ["numpy=1", "--pre", "a @ https://ann:secret@example.org/a.whl"])
 def test_a_bad_requirement_is_bad_input_and_keeps_its_secret(requirement):
     with pytest.raises(Refusal) as caught:
-        parse_request([], [requirement])
+        entries_of([], [requirement])
     assert caught.value.cause.value == "bad-input"
     assert "secret" not in str(caught.value)
 
 
 def test_an_oversized_request_is_refused_at_the_limit():
     with pytest.raises(Refusal, match=str(MAX_SPECS)):
-        parse_request(["numpy"] * (MAX_SPECS + 1))
+        entries_of(["numpy"] * (MAX_SPECS + 1))

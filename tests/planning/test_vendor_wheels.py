@@ -2,9 +2,10 @@
 
 import pytest
 
-from conda_gpu.catalogue import locked
 from conda_gpu.catalogue.frameworks import frameworks
 from conda_gpu.catalogue.variants import inferred_wheel
+from conda_gpu.facts import locks
+from conda_gpu.facts.builds import builds_in
 from support.wheel_index import make_wheel, serve
 
 LINUX, ARM, WINDOWS = (f"py3-none-{tag}" for tag in ("manylinux2014_x86_64", "manylinux2014_aarch64", "win_amd64"))
@@ -40,8 +41,8 @@ def test_a_listed_wheel_is_planned(planner, vendor, tmp_path, version, tag, opti
     assert (wheel(plan, "torch").version, plan.lock.stacks[0].cuda) == (version, cuda)
     assert any("unverified" in warning for warning in plan.warnings) != verified
     # Its lock is not taken for a CPU build's.
-    assert locked.builds_in(plan.lock)[0].code
-    assert locked.misfit(plan.lock, plan.lock.machines[0]) is None
+    assert builds_in(plan.lock.packages, plan.lock.platform)[0].code
+    assert locks.conflict([plan.lock], plan.lock.machines[0]) is None
 
 
 def test_a_wheel_without_a_row_is_still_judged(planner, vendor, tmp_path):

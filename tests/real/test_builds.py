@@ -118,7 +118,7 @@ def test_builds_another_framework_with_code_for_the_card(arguments, manager, ste
     assert (stack["manager"], stack["kernels"]) == (manager, "native")
 
     layout = Layout(prefix, lockfile.loads((prefix / lockfile.LOCK_PATH).read_text(), "the lock")[0])
-    own = scan_files(layout.binaries(frameworks()[stack["name"]].data["binaries"]))
+    own = scan_files(layout.binaries(frameworks()[stack["name"]].binaries))
     runtime = scan_files(filter(None, (layout.library(each.name) for each in libraries(stack["cuda"], stack["cudnn"]))))
     for found in (own, runtime):
         verdicts = {

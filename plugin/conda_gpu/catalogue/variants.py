@@ -25,7 +25,7 @@ def inferred_wheel(framework: Framework, release: Release, version: str, platfor
     Failing that, it is taken to hold all that its CUDA supports. Either way it is unverified.
     """
     cuda = cuda_of_label(label)
-    if cuda is None or not any("local" in row for row in framework.data["wheel"]):
+    if cuda is None or not any(row.local for row in framework.wheel_rows):
         return None
     on_platform = _nearest_first(framework, release, (platform,))
     code = next((build.code for build in on_platform if build.local == label), toolkit_code(cuda))

@@ -51,8 +51,8 @@ def hints(error: BaseException) -> Iterator[str]:
 
 def advise(prefix: Path, link: Sequence[PackageRecord]) -> None:
     """One warning, for an environment with no guard. The driver is asked only from here on."""
-    from ..environment.advice import problems
     from ..machine import detect
+    from ..workflows.plain_solves import problems
 
     if context.subdir != prefixes.native_platform() or context.plugins.gpu_warnings is False:
         return

@@ -5,29 +5,43 @@ from __future__ import annotations
 from argparse import Namespace
 from typing import Any
 
-from ..catalogue import survey
 from ..catalogue.frameworks import Framework, framework_of, frameworks
 from ..documents import to_document
-from ..errors import Cause, Refusal
+from ..errors import Cause, Refusal, as_typed
+from ..explain import survey as wording
+from ..facts import survey
 from ..model import Machine
+from ..workflows.machines import MachineOptions
 from . import machines, output
+
+_NO_NETWORK = (
+    "This list is from conda-gpu's own catalogue, and no channel was asked. gpu-create takes the newest release that "
+    "fits among those that your channels and index have today, which may be a newer or an older one."
+)
 
 
 def run(args: Namespace) -> int:
-    one = _named(args.framework) if args.framework else None
+    named = _named(args.framework) if args.framework else None
+    chosen = [named] if named else list(frameworks().values())
+    options = machines.options(args)
     documents = []
-    for machine in machines.from_options(args):
-        newest = [_newest(framework, machine) for framework in ([one] if one else frameworks().values())]
-        document = {**to_document(machine), "frameworks": newest, "notes": list(machine.notes)}
-        document |= {"label": machine.label} if machine.label else {}
-        title, rows = "The newest release that it can run:", newest
-        if one:
-            title = f"{one.title}'s official wheels, release by release:"
-            rows = document["releases"] = [_entry(survey.standing(one, each, machine)) for each in one.releases]
+    for machine in options.read():
+        newest = [wording.newest(framework, machine) for framework in chosen]
+        document = {**to_document(machine), "frameworks": list(map(_entry, newest)), "notes": list(machine.notes)}
+        if machine.label:
+            document["label"] = machine.label
+        output.say(*output.table(_rows(machine)), "")
+        if named:
+            releases = [wording.release(survey.release_fit(named, each, machine)) for each in named.releases]
+            document["releases"] = list(map(_entry, releases))
+            output.say(f"{named.title}'s official wheels, release by release:", *_table(releases))
+        else:
+            output.say("The newest release that it can run:", *_table(newest))
+        advice = [line for each in newest for line in each.advice]
+        output.say("", *advice, _NO_NETWORK, *(f"Note: {note}" for note in machine.notes))
+        if command := _next_command(newest, options):
+            output.say("", f"Next: {command}")
         documents.append(document)
-        table = [(each["name"], each["version"] or "none", each["note"]) for each in rows]
-        output.say(*output.table(_rows(machine)), "", title, *output.table(table))
-        output.say(*(f"Note: {note}" for note in machine.notes))
     output.document(documents[0] if len(documents) == 1 else {"machines": documents})
     return 0
 
@@ -40,37 +54,43 @@ def _named(name: str) -> Framework:
 
 def _rows(machine: Machine) -> list[tuple[str, str]]:
     assert machine.driver
-    system = [machines.system(machine), *([f"glibc {machine.glibc}"] if machine.glibc else [])]
-    rows = [
-        *([("machine", machine.label)] if machine.label else []),
-        ("system", ", ".join([*system, *([] if machine.avx else ["no AVX"])])),
-        ("driver", f"{machine.driver.version or 'of unknown version'}, CUDA up to {machine.driver.cuda}"),
-    ]
+    system = [machines.system(machine)]
+    if machine.glibc:
+        system.append(f"glibc {machine.glibc}")
+    if not machine.avx:
+        system.append("no AVX")
+    rows = [("machine", machine.label)] if machine.label else []
+    rows.append(("system", ", ".join(system)))
+    rows.append(("driver", f"{machine.driver.version or 'of unknown version'}, CUDA up to {machine.driver.cuda}"))
     for gpu in machine.gpus:
         memory = f", {gpu.memory_mib} MiB" if gpu.memory_mib else ""
         rows.append(("card", f"{gpu.name}, compute {gpu.capability}{memory}"))
     return rows
 
 
-def _entry(standing: survey.Standing) -> dict[str, Any]:
-    build, stop = standing.build, standing.stop
-    how = "Has code for every card" if standing.kernels == "native" else "The driver must compile its PTX at first use"
-    variant = f", as +{build.local} with --vendor-index" if build.local else ""
-    verdict = "Runs only in part" if stop and stop.limited else "Does not run"
+def _table(rows: list[wording.Row]) -> list[str]:
+    return output.table((row.name, row.shown_version, row.reason) for row in rows)
+
+
+def _entry(row: wording.Row) -> dict[str, Any]:
     return {
-        "name": build.framework.name,
-        "version": build.version,
-        "kernels": None if stop else standing.kernels,
-        "cause": stop.cause.value if stop else None,
-        "note": f"{verdict}: {stop.message}." if stop else f"{how}{variant}.",
+        "name": row.name,
+        "version": row.version,
+        "kernels": row.kernels,
+        "cause": row.cause.value if row.cause else None,
+        "note": row.note,
     }
 
 
-def _newest(framework: Framework, machine: Machine) -> dict[str, Any]:
-    found = survey.newest(framework, machine)
-    entry = _entry(found)
-    notes = [entry["note"], *([] if found.stop else framework.hints(machine, "kernels", found.kernels))]
-    following = None if found.stop else framework.following(found.build.release)
-    if stop := survey.standing(framework, following, machine).stop if following else found.stop:
-        notes += [f"Beyond it, {stop.message}."] * bool(following) + framework.hints(machine, "cause", stop.cause.value)
-    return entry | {"version": None if found.stop else entry["version"], "note": " ".join(notes)}
+def _next_command(rows: list[wording.Row], options: MachineOptions) -> str:
+    """Return the command that installs the best-served framework, or one for the CPU if none runs."""
+    runnable = [row for row in rows if row.version]
+    words = ["conda", "gpu-create", "-n", "dl"]
+    if not runnable:
+        on_cpu = [row.name for row in rows if not frameworks()[row.name].gpu_only]
+        return as_typed([*words, on_cpu[0], "--cpu"]) if on_cpu else ""
+    best = min(runnable, key=lambda row: row.kernels != "native")
+    words.append(best.name)
+    if best.needs_vendor_index:
+        words.append("--vendor-index")
+    return as_typed([*words, *machines.as_arguments(options)])

@@ -7,28 +7,33 @@ from argparse import Namespace
 from collections import Counter
 
 from ..errors import Cause, Refusal
-from ..inputs.text import read_text
-from ..machine import DEFAULT_WAIT, MACHINE_FILE_LIMIT, Cluster, choose_machines, require_gpu
+from ..machine import DEFAULT_WAIT, Cluster
 from ..model import Machine
+from ..workflows.machines import MachineOptions
 
 
-def from_options(args: Namespace, *, need_gpu: bool = True) -> tuple[Machine, ...]:
-    machines = choose_machines(
-        files=[(name, read_text(name, limit=MACHINE_FILE_LIMIT)) for name in args.machine],
-        gpus=args.gpu,
-        driver=args.driver,
-        platform=args.gpu_platform,
-        glibc=args.glibc,
-        need_gpu=need_gpu,
-        cluster=_cluster(args),
+def options(args: Namespace) -> MachineOptions:
+    return MachineOptions(
+        tuple(args.machine), tuple(args.gpu), args.driver, args.gpu_platform, args.glibc, _cluster(args)
     )
-    for machine in machines if need_gpu else ():
-        require_gpu(machine)
-    return machines
 
 
-def described(args: Namespace) -> bool:
-    return bool(args.machine or args.gpu or args.driver or args.gpu_platform or args.glibc or _cluster(args))
+def as_arguments(options: MachineOptions) -> list[str]:
+    """Return the arguments that describe the same machines to another command."""
+    pairs: list[tuple[str, str | None]] = [("--machine", name) for name in options.files]
+    pairs += [("--gpu", name) for name in options.gpus]
+    pairs += [("--driver", options.driver), ("--platform", options.platform), ("--glibc", options.glibc)]
+    words = []
+    for option, value in pairs:
+        if value:
+            words += [option, value]
+    if cluster := options.cluster:
+        words.append(f"--slurm={cluster.partition}" if cluster.partition else "--slurm")
+        words += [
+            f"{option}={value}" for option, value in (("--account", cluster.account), ("--time", cluster.time)) if value
+        ]
+        words += [f"--srun-option={option}" for option in cluster.options]
+    return words
 
 
 def _cluster(args: Namespace) -> Cluster | None:
@@ -39,7 +44,9 @@ def _cluster(args: Namespace) -> Cluster | None:
         ("--srun-option", args.slurm_options, r"--?\w.*", "one option with its value, as in --srun-option=--qos=debug"),
     )
     for option, values, pattern, wanted in forms:
-        for value in (value for value in values if value is not None):
+        for value in values:
+            if value is None:
+                continue
             if args.slurm_partition is None:
                 raise Refusal(Cause.BAD_INPUT, f"{option} is for a Slurm cluster. Add --slurm.")
             if not re.fullmatch(pattern, value, re.ASCII | re.IGNORECASE):

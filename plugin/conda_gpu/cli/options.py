@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, _ActionsContainer
+from argparse import ArgumentParser, Namespace, _ActionsContainer
+from collections.abc import Sequence
 
 from conda.cli import helpers
 
@@ -60,6 +61,7 @@ def _planning(parser: ArgumentParser, without_specs: str) -> None:
         metavar="SPEC",
         help=f"conda specs, such as tensorflow=2.10, python=3.9 or pandas. {without_specs}",
     )
+    _accept_later_specs(parser)
     what = parser.add_argument_group("What to install")
     what.add_argument(
         "--pip", action="append", default=[], metavar="REQUIREMENT", help="A package to take from a wheel. Repeatable."
@@ -93,6 +95,35 @@ def _planning(parser: ArgumentParser, without_specs: str) -> None:
     helpers.add_parser_solver(parser)
     helpers.add_parser_networking(parser)
     helpers.add_output_and_prompt_options(parser)
+
+
+def _accept_later_specs(parser: ArgumentParser) -> None:
+    """Keep the specs that follow an option, which argparse would reject if other specs came before."""
+    parse = parser.parse_known_args
+
+    def parse_known_args(words: Sequence[str], namespace: Namespace | None = None) -> tuple[Namespace, list[str]]:
+        parsed, unknown = parse(words, namespace or Namespace())
+        has_unknown_option = any(word.startswith("-") for word in unknown)
+        parsed.later_specs = [] if has_unknown_option else unknown
+        parsed.words_after_pip = _words_after_pip(words)
+        return parsed, unknown if has_unknown_option else []
+
+    parser.parse_known_args = parse_known_args  # type: ignore[method-assign,assignment]
+
+
+def _words_after_pip(words: Sequence[str]) -> list[str]:
+    """Return the words that directly follow a --pip requirement: `b` and `c` in `--pip a b c`."""
+    found = []
+    option, values = "", 0
+    for word in words:
+        if word.startswith("-"):
+            option, separator, _ = word.partition("=")
+            values = 1 if separator else 0
+            continue
+        values += 1
+        if option == "--pip" and values > 1:
+            found.append(word)
+    return found
 
 
 def info(parser: ArgumentParser) -> None:

@@ -16,7 +16,6 @@ from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
 
 from ..errors import Cause, Refusal
-from .dependencies import ruled_out_by
 from .repodata import Reach, Subdir, reachable
 
 UNREADABLE = "Cannot read the conda channels."
@@ -47,7 +46,7 @@ class ChannelIndex:
         self._matches: dict[MatchSpec, tuple[PackageRecord, ...]] = {}
 
     def beside(self, installed: Mapping[str, PackageRecord]) -> ChannelIndex:
-        """The same index, where what is installed is on offer too, though its channel may be gone."""
+        """Return the same index with the installed records added. Their channel may be gone."""
         other = copy(self)
         other._installed = installed
         return other
@@ -75,14 +74,10 @@ class ChannelIndex:
             for url in all_channel_urls(self.channels, context.subdirs):
                 self._subdir(url).fetch_shards(names)
 
-    def installable(self, spec: MatchSpec | str, limits: Mapping[str, str]) -> list[PackageRecord]:
-        """The records of a spec that `limits`, a range by name, does not rule out. The solver has the last word."""
-        return [record for record in self.matching(spec) if not ruled_out_by(record, limits)]
-
     def reachable(
         self, roots: Iterable[str], urls: Iterable[str], limits: Mapping[str, str]
     ) -> dict[str, Reach] | None:
-        """What a solver calls for the records that it needs. A whole index takes it longer to load than to solve."""
+        """Return the records that a solver needs for some names. A whole index takes longer to load than to solve."""
         return reachable(roots, {url: self._subdir(url) for url in urls}, limits)
 
     def _read(self, name: str, channels: Sequence[str | Channel]) -> tuple[PackageRecord, ...]:
@@ -96,7 +91,7 @@ class ChannelIndex:
         return tuple(records)
 
     def _subdir(self, url: str) -> Subdir:
-        """The first use reads all of the channels, side by side."""
+        """Return one folder of a channel. The first call reads those of all channels at once."""
         if url not in self._subdirs:
             urls = {url, *all_channel_urls(self.channels, context.subdirs)} - self._subdirs.keys()
             with ThreadPoolExecutor(context.repodata_threads) as executor:

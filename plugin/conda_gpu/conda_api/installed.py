@@ -40,8 +40,6 @@ class Installed:
     wheels: Mapping[str, Distribution] = field(default_factory=dict)
     #: What the user has asked conda for, by name.
     history: Mapping[str, MatchSpec] = field(default_factory=dict)
-    #: They are an earlier lock's pins and no environment: what the request no longer needs is dropped.
-    wishes: bool = False
 
 
 def read_installed(prefix: Path) -> Installed:
@@ -66,7 +64,7 @@ def read_installed(prefix: Path) -> Installed:
 
 
 def _metadata_folders(site: Path) -> Iterator[tuple[Path, bool]]:
-    """Yield each with whether `setup.py install` or `setup.py develop` left it."""
+    """Yield each metadata folder, and whether `setup.py install` or `setup.py develop` made it."""
     for path in sorted([*site.glob("*.dist-info"), *site.glob("*.egg-info")]):
         yield path, False
     for path in sorted(site.glob("*.egg/EGG-INFO")):
@@ -85,7 +83,7 @@ def project_of(info: Path) -> str:
 
 
 def owned_entries(records: Iterable[PackageRecord]) -> set[str]:
-    """The names in site-packages that are conda's."""
+    """Return the names in site-packages that belong to conda's packages."""
     return {path.partition("site-packages/")[2].partition("/")[0] for record in records for path in record.files}
 
 

@@ -10,11 +10,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..catalogue import cuda, filenames, locked
-from ..catalogue.frameworks import Build, Framework, frameworks
+from ..catalogue import cuda, filenames
+from ..catalogue.frameworks import Build, Framework, frameworks, listed_for
 from ..catalogue.ranges import ANY, lowest_version, order, series
 from ..environment.layout import Layout, cudnn_parts
-from ..environment.scanning import scan_libraries
+from ..facts.binaries import scan_libraries
+from ..facts.builds import builds_in
+from ..facts.locks import runtime_in
 from ..model import Lock
 from ..scanner import LibraryCode
 from ..scanner.elf import linking
@@ -54,7 +56,7 @@ class Stack:
 
 def stacks(subject: Subject, inventory: Inventory, held: Lock) -> Iterator[Stack]:
     """`held` lists what is installed."""
-    for build in locked.builds_in(held):
+    for build in builds_in(held.packages, held.platform):
         framework = build.framework
         copies = list(filter(None, map(inventory.own, framework.all_names)))
         # TensorFlow 2.12 requires JAX, for a converter that runs on the CPU.
@@ -70,8 +72,7 @@ def _required_by_another(framework: Framework, inventory: Inventory) -> bool:
 
 
 def _stack(subject: Subject, build: Build, layout: Layout, label: str) -> Stack:
-    data = build.framework.data
-    binaries = layout.binaries(data["binaries"])
+    binaries = layout.binaries(build.framework.binaries)
     code = scan_libraries(binaries)
     on_gpu = any(library.fatbins for library in code) if binaries else bool(build.code)
     built_with = (
@@ -80,7 +81,7 @@ def _stack(subject: Subject, build: Build, layout: Layout, label: str) -> Stack:
     around = [*layout.library_folders, *(path.parent for path in binaries)]
     if root := subject.view.variables.get("CUDA_PATH"):
         around += [Path(root, "bin"), Path(root, "lib64")]
-    loader = Loader(subject.python, subject.view, around if data.get("finds_runtime") else ())
+    loader = Loader(subject.python, subject.view, around if build.framework.finds_runtime else ())
     names = _wanted(build, binaries, built_with, layout.windows) if on_gpu else []
     stack = Stack(
         build, layout, loader, binaries, code, on_gpu, built_with, {n: loader.find(n, binaries) for n in names}
@@ -90,8 +91,9 @@ def _stack(subject: Subject, build: Build, layout: Layout, label: str) -> Stack:
 
 def _stated(layout: Layout, build: Build, label: str) -> str | None:
     """The CUDA of a build that the catalogue does not know, by its version's label or its own word."""
-    with suppress(OSError, KeyError):
-        label += "\n" + (layout.site_packages / build.framework.data["build_info"]).read_text(errors="replace")
+    if build.framework.build_info:
+        with suppress(OSError):
+            label += "\n" + (layout.site_packages / build.framework.build_info).read_text(errors="replace")
     if not (match := _STATED_CUDA.search(label)):
         return None
     major, minor = match.group(1, 2) if match[1] else match.group(3, 4)
@@ -102,7 +104,7 @@ def _wanted(build: Build, binaries: list[Path], toolkit: str | None, windows: bo
     names = [name for binary in binaries for name in linking(binary).needed if _LINKED.match(name)]
     cudnn = lowest_version(build.cudnn) if build.cudnn else None
     for library in cuda.libraries(toolkit, cudnn) if toolkit else ():
-        if toolkit and library.name in build.framework.listed("opens", build.version):
+        if toolkit and library.name in listed_for(build.framework.opens, build.version):
             spell, version = (filenames.of_cudnn, cudnn) if library.name == "cudnn" else (filenames.of_toolkit, toolkit)
             names.append(spell(library.name, version or "", windows=windows))
     return list(dict.fromkeys(names))
@@ -110,7 +112,7 @@ def _wanted(build: Build, binaries: list[Path], toolkit: str | None, windows: bo
 
 def _with_versions(subject: Subject, stack: Stack) -> Stack:
     """And with the parts that its cuDNN goes on to ask for."""
-    toolkit, cudnn = locked.runtime_in(stack.layout.lock, [stack.build])
+    toolkit, cudnn = runtime_in(stack.layout.lock.packages, [stack.build])
     runtime = stack.library("cudart") or stack.library("nvrtc")
     if runtime and not subject.holds(runtime):
         toolkit = None

@@ -92,7 +92,7 @@ def _is_conda(prefix: Path) -> bool:
 
 
 def _view(python: Path, variables: Mapping[str, str]) -> View:
-    said = _ask(python, ["modules", *(each.data["module"] for each in frameworks().values())], variables)
+    said = _ask(python, ["modules", *(each.module for each in frameworks().values())], variables)
 
     def maybe(key: str) -> Path | None:
         return Path(said[key]) if said[key] else None

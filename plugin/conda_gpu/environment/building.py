@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from ..catalogue.frameworks import framework_of
 from ..conda_api import installer, prefixes, progress
 from ..conda_api.installed import read_installed
 from ..conda_api.solver import merge
+from ..facts.locks import with_serves
 from ..model import Finding, Lock
 from ..storage import drafted
 from . import checkouts
@@ -30,15 +31,16 @@ from .guard import pins, record
 from .guard.holds import conda_holds
 from .layout import Layout
 from .pip import install_wheels, uninstall_wheels
-from .scanning import scan_installed
 from .verdicts import Verdict
 from .wiring import TOOLKIT, wire
 
 
-def build(site: TargetPrefix, fetched: Fetched, *, self_test: bool, tolerant: bool = False) -> Verdict:
+def build(
+    site: TargetPrefix, fetched: Fetched, inspect: Callable[[Layout], tuple[Finding, ...]], *, self_test: bool
+) -> Verdict:
     """A new environment that fails its checks is kept to be looked into. A replacement or a change is not.
 
-    With `tolerant`, libraries that lack code for a card are a warning.
+    `inspect` reads what was installed, before the self-test runs it.
     """
     changes, existed = fetched.changes, site.occupied
     layout = Layout(site.prefix, fetched.lock)
@@ -51,7 +53,7 @@ def build(site: TargetPrefix, fetched: Fetched, *, self_test: bool, tolerant: bo
         brought_along = _install_sources(journal, layout, fetched)
         _lock_and_guard(journal, layout)
         with progress.working("Reading the GPU code in what was installed"):
-            findings = scan_installed(layout, "warning" if tolerant else "error")
+            findings = inspect(layout)
         verdict = Verdict("failed" if any(each.severity == "error" for each in findings) else "skipped")
         if self_test and verdict.status != "failed":
             site.applied(journal)
@@ -109,13 +111,13 @@ def _lock_and_guard(journal: Journal, layout: Layout) -> None:
     files = [layout.prefix / lockfile.LOCK_PATH, *record.own_files(layout.prefix, windows=layout.windows)]
     with journal.writing(map(journal.tree.relative, files), edited=record.EDITED):
         with drafted(layout.prefix / lockfile.LOCK_PATH) as draft:
-            draft.write_text(lockfile.dumps([layout.lock]), encoding="utf-8", newline="\n")
+            draft.write_text(lockfile.dumps([with_serves(layout.lock)]), encoding="utf-8", newline="\n")
         record.install(layout.prefix, layout.lock)
 
 
 def supporting(lock: Lock) -> frozenset[str]:
     """The conda packages that a lock holds for the stack's sake."""
-    own = {MatchSpec(spec).name.lower() for spec in lock.specs}
+    own = {MatchSpec(spec).name.lower() for spec in lock.request.specs}
     names = {package.name for package in lock.managed_by("conda")}
     leaves = names - {name for package in lock.managed_by("conda") for name in package.dependencies}
     return frozenset(({hold.name for hold in conda_holds(lock)} & names | leaves | {"pip"}) - own)
@@ -134,5 +136,5 @@ def _history(lock: Lock) -> list[MatchSpec]:
     """
     names = {package.name for package in lock.managed_by("conda")}
     specs = [*map(MatchSpec, sorted(supporting(lock))), *map(record.spec_of, conda_holds(lock))]
-    specs += [spec for spec in map(MatchSpec, lock.specs) if not framework_of(spec.name)]
+    specs += [spec for spec in map(MatchSpec, lock.request.specs) if not framework_of(spec.name)]
     return merge(spec for spec in specs if spec.name in names)

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ..catalogue import cuda
-from ..catalogue.frameworks import Framework, frameworks
+from ..catalogue.frameworks import Framework, applies, frameworks
 from ..errors import Cause
 from ..model import Finding, Machine, Stack
 from .layout import SCRIPTS, Layout
@@ -77,9 +77,9 @@ def settings_for(framework: Framework, version: str, *, on_gpu: bool, named: boo
     """What the self-test is told of a framework. With `named`, each step says which it is of."""
     label = f" with {framework.title}" * named
     return {
-        "module": framework.data["module"],
-        "titles": {kind: title + label for kind, title in framework.data["self_test"].items()},
-        "links_driver": on_gpu and framework.holds("links_driver", version),
+        "module": framework.module,
+        "titles": {"gpu": framework.self_test.gpu + label, "cpu": framework.self_test.cpu + label},
+        "links_driver": on_gpu and applies(framework.links_driver, version),
     }
 
 
@@ -92,12 +92,12 @@ def _settings(layout: Layout, stack: Stack | None, use_gpu: bool) -> dict[str, A
         framework = frameworks()[stack.name]
         # A package that brings its own runtime has only the libraries that it needs, and cannot load without those.
         names = {package.name for package in layout.lock.packages}
-        brings = framework.data.get("wheel_brings_runtime") and (stack.manager == "pip" or "cudnn" not in names)
+        brings = framework.wheel_brings_runtime and (stack.manager == "pip" or "cudnn" not in names)
         whole = not brings
-        compiles = stack.kernels != "none" and framework.holds("needs_ptxas", stack.version)
+        compiles = stack.kernels != "none" and applies(framework.needs_ptxas, stack.version)
         settings |= settings_for(framework, stack.version, on_gpu=bool(toolkit), named=len(layout.lock.stacks) > 1)
         settings["ptxas_for"] = sorted({str(gpu.capability) for gpu in gpus}) if compiles else []
-        settings["libdevice"] = stack.kernels != "none" and framework.holds("needs_libdevice", stack.version)
+        settings["libdevice"] = stack.kernels != "none" and applies(framework.needs_libdevice, stack.version)
     libraries = []
     for library, path in layout.runtime_libraries().items():
         # The copy of every part of cuDNN must be the environment's, even of one that it can do without.

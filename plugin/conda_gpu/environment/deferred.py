@@ -37,10 +37,10 @@ def install_deferred(layout: Layout, deferred: Sequence[Deferred], settings: Ind
     """Tries both kinds of build: an isolated one gets the tools that it declares, and the other sees the framework."""
     # Compilers' packages set their flags on activation.
     variables = pip_variables(layout, activated(layout.prefix)) | _sources(settings, offline)
-    if layout.lock.nvcc:
+    if layout.lock.request.nvcc:
         variables["CUDA_HOME"] = str(layout.conda_libraries.parent)
     variables["PATH"] = os.pathsep.join([str(layout.python.parent), variables.get("PATH", "")])
-    modes = (False, True) if layout.lock.nvcc else (True, False)
+    modes = (False, True) if layout.lock.request.nvcc else (True, False)
     # Those that a lock holds come first, since the others may depend on them.
     for group in ([each for each in deferred if each.locked], [each for each in deferred if not each.locked]):
         if len(group) == 1 or (group and _failure(layout, group, variables, isolated=modes[0])):
@@ -56,7 +56,7 @@ def _install_singly(
         ):
             # A build that got as far as the stack, or as pip's resolver, has more to say than one that lacked a module.
             said = second if "No module named" in first else first
-            nvcc = [Alternative("If it compiles CUDA code, add --nvcc.")] * (not layout.lock.nvcc)
+            nvcc = [Alternative("If it compiles CUDA code, add --nvcc.")] * (not layout.lock.request.nvcc)
             raise Refusal(
                 Cause.INSTALL_FAILED, f"pip could not install {each} inside the stack's limits.\n{said}", nvcc
             )
@@ -111,7 +111,7 @@ def _line(each: Deferred) -> str:
 def _limits(lock: Lock) -> list[str]:
     """Return the guard's limits, the request's own ranges, and the version of each wheel that pip must not replace."""
     limits = [*pip_constraints(lock)]
-    for requirement in map(Requirement, (*lock.pip, *lock.constraints)):
+    for requirement in map(Requirement, (*lock.request.pip, *lock.constraints)):
         if requirement.specifier and not framework_of(requirement.name):
             requirement.extras = set()
             limits.append(str(requirement))

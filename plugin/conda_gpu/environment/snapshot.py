@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from packaging.version import InvalidVersion, Version
 
-from ..catalogue.locked import with_stacks
 from ..conda_api.installed import Distribution, Installed
 from ..conda_api.records import to_package
 from ..conda_api.settings import channel_name
 from ..errors import Cause, Refusal
+from ..facts.locks import with_facts, with_stacks
 from ..model import Lock, Machine, Package
 from ..wheels import Target, WheelIndex
 
@@ -36,12 +36,11 @@ def snapshot(
     }
     packages += filter(None, wheels.values())
     channels = dict.fromkeys(channel_name(record.channel.canonical_name) for record in installed.records.values())
-    lock = Lock(python.subdir, earlier.channels if earlier else tuple(channels), tuple(packages), (), tuple(machines))
     if earlier:
-        lock = replace(lock, specs=earlier.specs, pip=earlier.pip, nvcc=earlier.nvcc)
-        lock = replace(lock, deferred=earlier.deferred, variables=earlier.variables)
-        lock = replace(lock, tied=earlier.tied, overrides=earlier.overrides, constraints=earlier.constraints)
-    return with_stacks(lock), [name for name, package in wheels.items() if not package]
+        lock = replace(earlier, platform=python.subdir, packages=tuple(packages), machines=tuple(machines), origin=None)
+    else:
+        lock = Lock(python.subdir, tuple(channels), tuple(packages), (), tuple(machines))
+    return with_facts(with_stacks(lock)), [name for name, package in wheels.items() if not package]
 
 
 def _find(name: str, wheel: Distribution, index: WheelIndex, target: Target) -> Package | None:

@@ -6,7 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
-from ..catalogue.frameworks import frameworks
+from ..catalogue.frameworks import frameworks, rows_for
 from ..model import Lock
 from ..scanner.elf import linking
 from .drift import guarded_packages
@@ -26,18 +26,18 @@ def wire(layout: Layout) -> None:
     def relative(path: Path) -> str:
         return path.relative_to(layout.prefix).as_posix()
 
-    rows = [frameworks()[stack.name].data for stack in layout.lock.stacks]
-    libraries = _libraries(layout) if rows else []
+    held = [frameworks()[stack.name] for stack in layout.lock.stacks]
+    libraries = _libraries(layout) if held else []
     shutil.rmtree(layout.prefix / TOOLKIT, ignore_errors=True)
-    uses_xla = bool(libraries) and any("needs_ptxas" in row for row in rows)
-    cuda_root = layout.cuda_root() if any(row.get("compiles_at_run_time") for row in rows) else None
+    uses_xla = bool(libraries) and any(each.needs_ptxas for each in held)
+    cuda_root = layout.cuda_root() if any(each.compiles_at_run_time for each in held) else None
     settings = {
         "site_packages": relative(layout.site_packages),
-        "modules": [row["module"] for row in rows],
+        "modules": [each.module for each in held],
         "libraries": [relative(path) for path in libraries],
         "folders": [relative(folder) for folder in layout.library_folders],
         "toolkit": TOOLKIT if uses_xla and _gather_toolkit(layout) else None,
-        "toolkit_variables": {row["module"]: row["toolkit_variable"] for row in rows if "toolkit_variable" in row},
+        "toolkit_variables": {each.module: each.toolkit_variable for each in held if each.toolkit_variable},
         "backend": _keras_backend(layout.lock),
         "cuda_path": relative(cuda_root) if cuda_root else None,
         "defaults": _default_variables(layout.lock),
@@ -85,14 +85,14 @@ def _libraries(layout: Layout) -> list[Path]:
 def _default_variables(lock: Lock) -> dict[str, str]:
     variables = {"CUDA_CACHE_MAXSIZE": str(CACHE_BYTES)}
     for stack in lock.stacks:
-        variables |= {row["name"]: row["value"] for row in frameworks()[stack.name].rows("variable", stack.version)}
+        variables |= {row.name: row.value for row in rows_for(frameworks()[stack.name].variables, stack.version)}
     return variables
 
 
 def _keras_backend(lock: Lock) -> str | None:
     """Keras' own default is the first framework in the catalogue, which therefore needs no setting."""
     has_keras = any(package.name == "keras" for package in lock.packages)
-    return frameworks()[lock.stacks[0].name].data.get("keras_backend") if has_keras and lock.stacks else None
+    return frameworks()[lock.stacks[0].name].keras_backend if has_keras and lock.stacks else None
 
 
 def _gather_toolkit(layout: Layout) -> bool:

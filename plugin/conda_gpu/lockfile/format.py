@@ -1,4 +1,4 @@
-"""Writes conda-lock v1."""
+"""Write locks as conda-lock v1."""
 
 from __future__ import annotations
 
@@ -6,25 +6,21 @@ import hashlib
 import io
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from msgspec import to_builtins
 from ruamel.yaml import YAML
 
 from .. import __version__
-from ..catalogue.locked import served
-from ..documents import to_document
 from ..model import Lock, Package
 from ..scrubbing import scrubbed, variables_in
-from .projects import origin_document, rules_document, steps_document
+from .record import to_record
 
 #: Where every environment keeps its lock. `conda create --clone` copies `etc`, and not all of `conda-meta`.
 LOCK_PATH = PurePosixPath("etc/conda-gpu/conda-lock.yml")
-#: The newest version of our own record inside the lock. 2 adds deferred requirements and variables, and 3 variables
-#: with no value. An older reader would leave those out without a word. A lock is written in the lowest that holds it.
-FORMAT = 3
-#: Bytes. A lock of 500 packages has about 300 kB.
+#: The limit in bytes. A lock of 500 packages has about 300 kB.
 SIZE_LIMIT = 4 << 20
 
 _HEADER = """\
@@ -34,35 +30,14 @@ _HEADER = """\
 
 
 def dumps(locks: Sequence[Lock], folder: Path | None = None) -> str:
-    """One file for the locks of one request, each of another platform. Equal locks give equal bytes.
+    """Return one file's text for the locks of one request, each of another platform. Equal locks give equal bytes.
 
-    With the `folder` that it goes to, local paths are written from there.
+    With the `folder` that the file goes to, local paths are written relative to it.
     """
     locks = sorted(map(without_secrets, locks), key=lambda lock: lock.platform)
-    request: dict[str, Any] = {"specs": locks[0].specs, "pip": locks[0].pip}
-    request |= {"project": origin_document(locks[0].origin, folder)} if locks[0].origin else {}
-    steps = {lock.platform: steps_document(lock, folder) for lock in locks}
-    platforms = {
-        lock.platform: {
-            "frameworks": [asdict(stack) for stack in lock.stacks],
-            "machines": [to_document(machine) for machine in lock.machines],
-            "serves": served(lock),
-            # A list cut short between two packages is still good YAML.
-            "count": len(lock.packages),
-            # A project's files may come to other specs on each platform.
-            **(
-                {}
-                if (lock.specs, lock.pip) == (locks[0].specs, locks[0].pip)
-                else {"specs": lock.specs, "pip": lock.pip}
-            ),
-            **({"nvcc": True} if lock.nvcc else {}),
-            **steps[lock.platform],
-            **rules_document(lock),
-        }
-        for lock in locks
-    }
-    version = max(3 if "withheld_variables" in each else 2 if each else 1 for each in steps.values())
-    record = json.dumps({"format": version, **request, "platforms": platforms})
+    record = to_builtins(to_record(locks, folder))
+    request = {key: record[key] for key in ("specs", "pip", "project") if key in record}
+    platforms = record["platforms"]
     document = {
         "version": 1,
         "metadata": {
@@ -74,7 +49,7 @@ def dumps(locks: Sequence[Lock], folder: Path | None = None) -> str:
             "platforms": list(platforms),
             # micromamba rejects an empty list, and conda-lock anything but strings in custom_metadata.
             "sources": ["conda-gpu"],
-            "custom_metadata": {"created_by": f"conda-gpu {__version__}", "conda_gpu": record},
+            "custom_metadata": {"created_by": f"conda-gpu {__version__}", "conda_gpu": json.dumps(record)},
         },
         "package": [
             _entry(package, lock.platform)
@@ -87,10 +62,13 @@ def dumps(locks: Sequence[Lock], folder: Path | None = None) -> str:
 
 def without_secrets(lock: Lock) -> Lock:
     """Return the lock with its addresses as they may be written down."""
+    entries = tuple(
+        replace(each, text=scrubbed(each.text)) if each.manager == "conda" else each for each in lock.request.entries
+    )
     return replace(
         lock,
         channels=tuple(map(scrubbed, lock.channels)),
-        specs=tuple(map(scrubbed, lock.specs)),
+        request=replace(lock.request, entries=entries),
         packages=tuple(replace(package, url=scrubbed(package.url)) for package in lock.packages),
     )
 

@@ -1,4 +1,4 @@
-"""Reads our own locks, conda-lock's, and explicit lists. All of it may come from a stranger."""
+"""Read our own locks, conda-lock's, and explicit lists. All of it may come from a stranger."""
 
 from __future__ import annotations
 
@@ -12,24 +12,24 @@ from urllib.parse import unquote, urldefrag
 
 from conda import CondaError
 from conda.models.match_spec import MatchSpec
+from msgspec import MsgspecError, convert
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from ruamel.yaml import YAML, YAMLError
 
 from ..catalogue.frameworks import frameworks
-from ..catalogue.locked import with_stacks
-from ..documents import from_document
 from ..errors import Cause, Refusal
-from ..model import Deferred, Lock, Package, Stack
+from ..model import Deferred, Lock, Package
 from ..scrubbing import unscrubbed, without_credentials
 from . import foreign
-from .format import FORMAT
-from .projects import read_origin, with_rules, with_steps
+from .record import with_record
+from .schema import FORMAT, Record
 
 _WORD = r"[A-Za-z0-9_][\w.+!-]*"
 _ADDRESS = r"(https?|file)://[^\s\x00-\x1f][^\x00-\x1f]*"
 #: How conda-lock adds a pip package to an explicit list. A comment in prose has no such sign after its second word.
 _PIP_LINE = re.compile(r"#\s*pip\s+(?P<name>[^\s@=<>~!]+)\s*(?P<sign>[@=<>~!]+)\s*(?P<rest>.*)")
+_DAMAGE = (YAMLError, MsgspecError, CondaError, LookupError, TypeError, ValueError, AttributeError, RecursionError)
 
 
 class NewerFormat(Refusal):
@@ -37,16 +37,19 @@ class NewerFormat(Refusal):
 
 
 def loads(text: str, source: str) -> tuple[Lock, ...]:
-    """One lock for each platform. `source` is the file's path. Another tool's lock has no machines."""
+    """Return one lock for each platform. `source` is the file's path.
+
+    Another tool's lock has no machines, no stacks and no request.
+    """
     try:
         explicit = re.search(r"^\s*@EXPLICIT\s*$", text, re.MULTILINE)
         locks = tuple(_explicit(text, Path(source).parent) if explicit else _conda_lock(text, source))
         for lock in locks:
-            _check_whole(lock)
+            _check_complete(lock)
         return locks
     except Refusal:
         raise
-    except (YAMLError, CondaError, LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+    except _DAMAGE as error:
         problem = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())[:300]
         raise Refusal(Cause.BAD_INPUT, f"{source} is damaged, or is not a lock: {problem}.") from None
 
@@ -57,10 +60,7 @@ def _conda_lock(text: str, source: str) -> Iterator[Lock]:
     if not isinstance(document, dict) or "package" not in document:
         raise ValueError("it has no list of packages")
     metadata = document["metadata"]
-    ours = (metadata.get("custom_metadata") or {}).get("conda_gpu")
-    record = json.loads(ours) if ours else None
-    if int(document["version"]) > 1 or (record and record["format"] > FORMAT):
-        raise NewerFormat(Cause.BAD_INPUT, f"{source} was written in a newer format. Update conda-gpu.")
+    record = _record(document, source)
     channels = tuple(_usable(each if isinstance(each, str) else each["url"]) for each in metadata["channels"])
     # conda-lock repeats a package for each of its categories, and installs these two unasked.
     entries = [entry for entry in document["package"] if entry.get("category", "main") in ("main", "dev")]
@@ -71,20 +71,22 @@ def _conda_lock(text: str, source: str) -> Iterator[Lock]:
         own = [entry for entry in entries if entry["platform"] == platform]
         items = [_package(entry) if record else _foreign_entry(entry, folder) for entry in own]
         lock = _lock(_matching(_WORD, platform, "platform"), channels, items)
-        if not record:
-            yield with_stacks(lock)
-            continue
-        part = record["platforms"][platform]
-        if len(lock.packages) < part["count"]:
-            raise ValueError(f"it has {len(lock.packages)} of its {part['count']} packages for {platform}")
-        stacks = tuple(Stack(**stack) for stack in part["frameworks"])
-        if unknown := {stack.name for stack in stacks} - set(frameworks()):
+        yield with_record(lock, record, source) if record else lock
+
+
+def _record(document: Mapping[str, Any], source: str) -> Record | None:
+    """Return conda-gpu's own record, or None for another tool's lock. Refuse what a newer release wrote."""
+    text = (document["metadata"].get("custom_metadata") or {}).get("conda_gpu")
+    stored = json.loads(text) if text else {"format": FORMAT}
+    if int(document["version"]) > 1 or stored["format"] > FORMAT:
+        raise NewerFormat(Cause.BAD_INPUT, f"{source} was written in a newer format. Update conda-gpu.")
+    if not text:
+        return None
+    record = convert(stored, Record)
+    for part in record.platforms.values():
+        if unknown := {stack.name for stack in part.frameworks} - set(frameworks()):
             raise NewerFormat(Cause.BAD_INPUT, f"{source} holds {min(unknown)}, unknown here. Update conda-gpu.")
-        machines = tuple(from_document(machine, source) for machine in part["machines"])
-        specs, pip = (tuple(map(unscrubbed, part.get(key, record[key]))) for key in ("specs", "pip"))
-        origin = read_origin(record["project"], folder) if "project" in record else None
-        lock = replace(lock, stacks=stacks, machines=machines, specs=specs, pip=pip, origin=origin)
-        yield with_steps(with_rules(replace(lock, nvcc=bool(part.get("nvcc"))), part), part, folder)
+    return record
 
 
 def _lock(platform: str, channels: tuple[str, ...], items: Iterable[Package | Deferred]) -> Lock:
@@ -153,7 +155,7 @@ def _package(entry: Mapping[str, Any], *, needs_hash: bool = True) -> Package:
 
 
 def _pip_range(limit: str) -> str:
-    """conda-lock writes Poetry's ranges. They serve only the guard, so one that pip cannot read is let go."""
+    """Return a range that pip can read. conda-lock writes Poetry's, and only the guard uses them."""
     try:
         SpecifierSet(limit)
     except ValueError:
@@ -179,7 +181,7 @@ def _explicit(text: str, folder: Path) -> Iterator[Lock]:
     if not stated and len(subdirs) != 1:
         raise ValueError("its packages are not of one platform")
     channels = tuple(dict.fromkeys(package.url.rsplit("/", 2)[0] for package in packages))
-    yield with_stacks(_lock(stated[1] if stated else subdirs.pop(), channels, [*packages, *by_pip]))
+    yield _lock(stated[1] if stated else subdirs.pop(), channels, [*packages, *by_pip])
 
 
 def _conda_package(url: str, hashes: Mapping[str, str]) -> Package:
@@ -198,7 +200,7 @@ def _hashes(stated: Mapping[str, Any], name: str) -> dict[str, str]:
     }
 
 
-def _check_whole(lock: Lock) -> None:
+def _check_complete(lock: Lock) -> None:
     names = {package.name for package in lock.managed_by("conda")}
     needed = ("python", "pip") if lock.managed_by("pip") or lock.deferred else ("python",)
     if missing := [name for name in needed if name not in names]:
@@ -210,7 +212,7 @@ def _check_whole(lock: Lock) -> None:
 
 
 def _usable(address: str) -> str:
-    """Fill in its variables. Passwords come from this machine's own settings, and never from a lock."""
+    """Fill in an address's variables. Passwords come from this machine's own settings, and never from a lock."""
     return without_credentials(unscrubbed(address))
 
 

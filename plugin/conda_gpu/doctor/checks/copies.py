@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ...catalogue import cuda, packages, rules
+from ... import fit
+from ...catalogue import cuda, packages
 from ...catalogue.frameworks import frameworks
 from ...catalogue.ranges import order
 from ...errors import Cause, as_typed
+from ...explain.conflicts import sentence
 from ...model import Finding, Severity
 from ..exam import Exam, Results, some
 from ..stacks import Stack
@@ -21,7 +23,7 @@ def python(exam: Exam) -> Results:
 
 def framework(exam: Exam) -> Results:
     for stack in exam.stacks:
-        module = stack.framework.data["module"]
+        module = stack.framework.module
         origin = exam.subject.view.origins.get(module)
         source = "conda's build" if stack.build.manager == "conda" else "a wheel"
         yield f"{stack.build}, {source} for the {'GPU' if stack.on_gpu else 'CPU'}, from {origin and origin.parent}"
@@ -68,7 +70,7 @@ def _frameworks(exam: Exam) -> set[str]:
 
 def _has_own(stack: Stack) -> bool:
     """An editable install leaves only its record among the packages."""
-    return Path(stack.layout.site_packages, stack.framework.data["module"]).is_dir()
+    return Path(stack.layout.site_packages, stack.framework.module).is_dir()
 
 
 def _reinstall(stack: Stack) -> list[str]:
@@ -102,8 +104,10 @@ def _for_the_cpu(exam: Exam, stack: Stack) -> Results:
     incidental = exam.lock and exam.gpu_stacks and framework.name not in {each.name for each in exam.lock.stacks}
     severity: Severity = "warning" if incidental else "error"
     official = framework.wheels(build.release, build.version, exam.machine.platform)
-    if not any(each.code for each in official) and (stop := rules.best_case(official[0], [exam.machine])):
-        message = " ".join([f"{stop.message}.", *framework.hints(exam.machine, "cause", stop.cause.value)])
+    if not any(each.code for each in official) and (
+        stop := fit.conflict_on_any_runtime(official[0].facts, [exam.machine])
+    ):
+        message = " ".join([sentence(stop), *framework.hints(exam.machine, stop.cause)])
         yield exam.mendable(stop.cause, severity, message)
     elif rival:
         yield exam.mendable(
@@ -117,9 +121,9 @@ def _overlaid(exam: Exam, stack: Stack) -> Results:
     """pip takes tensorflow and tensorflow-gpu, or CuPy for two CUDAs, for different packages, and installs both."""
     framework = stack.framework
     copies = [copy for copy in map(exam.inventory.own, framework.all_names) if copy and copy.inside]
-    main = stack.layout.site_packages / framework.data["module"] / "__init__.py"
+    main = stack.layout.site_packages / framework.module / "__init__.py"
     owners = [copy for copy in copies if len(copies) > 1 and not copy.from_conda and main in copy.files]
-    if len({copy.name if framework.data.get("gpu_only") else copy.version for copy in owners}) > 1:
+    if len({copy.name if framework.gpu_only else copy.version for copy in owners}) > 1:
         message = f"{some([f'{copy.name} {copy.version}' for copy in owners])} have overwritten each other's files."
         yield exam.mendable(Cause.INCOMPATIBLE_PACKAGE, "error", message)
 

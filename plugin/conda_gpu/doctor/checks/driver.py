@@ -7,7 +7,6 @@ import shutil
 import subprocess
 from contextlib import suppress
 
-from ...catalogue import rules
 from ...errors import Cause, Refusal
 from ...machine import require_gpu
 from ...machine.answers import CUDA_NO_DEVICE, CUDA_STUB_LIBRARY
@@ -59,7 +58,7 @@ def cards(exam: Exam) -> Results:
         yield Finding(
             Cause.OUT_OF_MEMORY,
             "error" if len(full) == len(machine.gpus) else "warning",
-            f"Only {gpu.free_mib} of {gpu.memory_mib} MiB are free on {rules.card(gpu)}, so cuDNN will fail to start.",
+            f"Only {gpu.free_mib} of {gpu.memory_mib} MiB are free on {gpu.label}, so cuDNN will fail to start.",
             "End the programs that `nvidia-smi` lists. An idle notebook keeps its memory until its kernel stops.",
         )
 

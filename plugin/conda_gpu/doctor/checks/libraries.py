@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...catalogue import cuda
+from ...catalogue.frameworks import applies, listed_for
 from ...catalogue.ranges import lowest_version, order, overlap, series
 from ...errors import Cause
 from ...machine.probe import WSL_LIBRARIES
@@ -32,7 +33,7 @@ def libraries(exam: Exam) -> Results:
         yield from _from_elsewhere(exam, stack, found)
         yield from _only_activated(exam, stack)
         yield from _windows(exam, stack) if stack.layout.windows else _wsl(exam, stack)
-        if stack.build.needs_ptxas or stack.framework.holds("needs_libdevice", stack.build.version):
+        if stack.build.facts.needs_ptxas or applies(stack.framework.needs_libdevice, stack.build.version):
             yield from _compiler(exam, stack)
 
 
@@ -90,7 +91,7 @@ def _only_activated(exam: Exam, stack: Stack) -> Results:
 def _windows(exam: Exam, stack: Stack) -> Results:
     build = stack.build
     loader = replace(stack.loader, last_resort=[stack.layout.conda_libraries, *stack.loader.last_resort])
-    if lacking := [name for name in build.framework.listed("msvc", build.version) if not loader.find(name)]:
+    if lacking := [name for name in listed_for(build.framework.msvc, build.version) if not loader.find(name)]:
         finding = exam.mendable(Cause.MISSING_LIBRARY, "error", f"{build} needs {some(lacking)}, of the MSVC runtime.")
         yield finding if exam.changeable else replace(finding, fix="Install Microsoft's Visual C++ Redistributable.")
     needs_zlib = stack.library("cudnn") and cuda.cudnn_needs(stack.cudnn, stack.layout.lock.platform)
@@ -121,7 +122,7 @@ def _compiler(exam: Exam, stack: Stack) -> Results:
     view, layout = exam.subject.view, stack.layout
     flag = re.search(r"""xla_gpu_cuda_data_dir=("[^"]*"|'[^']*'|\S+)""", view.variables.get("XLA_FLAGS", ""))
     roots = [Path(flag[1].strip("\"'"))] if flag else [view.toolkit] if view.toolkit else []
-    if stack.framework.holds("has_extra", stack.build.version) or stack.framework.data.get("finds_runtime"):
+    if applies(stack.framework.has_extra, stack.build.version) or stack.framework.finds_runtime:
         roots += layout.site_packages.glob("nvidia/*")
         roots += [Path(view.variables[name]) for name in ("CUDA_HOME", "CUDA_ROOT") if name in view.variables]
     if stack.build.manager == "conda":
@@ -131,12 +132,12 @@ def _compiler(exam: Exam, stack: Stack) -> Results:
     lacking = []
     if not any((root / "nvvm/libdevice/libdevice.10.bc").is_file() for root in roots):
         lacking.append("libdevice")
-    if stack.build.needs_ptxas and not shutil.which("ptxas", path=path):
+    if stack.build.facts.needs_ptxas and not shutil.which("ptxas", path=path):
         lacking.append("ptxas")
     if not lacking:
         return
-    severity: Severity = "error" if stack.build.needs_ptxas else "warning"
-    outcome = "fails to train" if stack.build.needs_ptxas else "fails in operations such as tf.math.mod"
+    severity: Severity = "error" if stack.build.facts.needs_ptxas else "warning"
+    outcome = "fails to train" if stack.build.facts.needs_ptxas else "fails in operations such as tf.math.mod"
     message = f"XLA finds no {some(lacking)}, so {stack.build} lists the card and then {outcome}."
     if flag and view.toolkit and "libdevice" in lacking:
         yield Finding(Cause.MISSING_LIBRARY, severity, message, "Take --xla_gpu_cuda_data_dir out of XLA_FLAGS.")

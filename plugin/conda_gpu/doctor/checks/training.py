@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...catalogue import rules
+from ... import fit
 from ...environment.checking import TIME_LIMITS, settings_for
 from ...environment.layout import SCRIPTS
 from ...environment.running import Report, SelfTest
@@ -47,7 +47,7 @@ def _run(exam: Exam, stack: Stack, card: int | None) -> Report:
         "any_copy": True,
         "measure": True,
     }
-    limit = TIME_LIMITS[rules.kernels(build, [exam.machine])]
+    limit = TIME_LIMITS[fit.kernels(build.facts, [exam.machine])]
     return SelfTest(stack.layout, SCRIPTS / "selftest.py", settings, limit, exam.subject.variables).run_here()
 
 

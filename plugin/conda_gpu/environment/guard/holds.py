@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from conda.models.match_spec import MatchSpec
 from packaging.specifiers import SpecifierSet
 
-from ...catalogue import cuda, packages, rules
-from ...catalogue.frameworks import framework_of, frameworks
+from ...catalogue import cuda, packages
+from ...catalogue.frameworks import frameworks
 from ...catalogue.ranges import ANY, NONE, contains, from_pep440, intersect, series, to_pep440
+from ...facts.locks import gpu_packages
+from ...facts.packages import is_runtime
 from ...model import Lock, Package, Stack
 
 
@@ -48,11 +49,11 @@ def pip_constraints(lock: Lock) -> list[str]:
         framework = frameworks()[stack.name]
         own = {package.name: package.version for package in _own(lock, stack) if package.manager == "pip"}
         if stack.manager == "conda":  # conda's packages show to pip under the usual wheel's name.
-            own = dict.fromkeys([framework.data["module"], *(each.name for each in _own(lock, stack))], stack.version)
+            own = dict.fromkeys([framework.module, *(each.name for each in _own(lock, stack))], stack.version)
         limits |= {name: f"=={own[name]}" if name in own else "<0" for name in framework.all_names}
         for name, versions, _ in _python_limits(lock, stack):
             limits[name] = ",".join(filter(None, [limits.get(name), to_pep440(versions)]))
-    limits |= {package.name: f"=={package.version}" for package in lock.managed_by("pip") if _is_runtime(package)}
+    limits |= {package.name: f"=={package.version}" for package in lock.managed_by("pip") if is_runtime(package)}
     return [f"{name}{SpecifierSet(limit)}" for name, limit in sorted(limits.items()) if limit]
 
 
@@ -67,8 +68,8 @@ def _of_stack(lock: Lock, stack: Stack) -> Iterator[Hold]:
     else:
         for name in framework.all_names:
             yield Hold(name, NONE, f"conda's would land on top of the wheel of {title}")
-        for row in framework.rows("system_package", stack.version, platform=lock.platform):
-            name, _, versions = row["spec"].partition(" ")
+        for spec in framework.system_packages(stack.version, lock.platform):
+            name, _, versions = spec.partition(" ")
             yield Hold(name, versions or ANY, f"{title} loads it", required=True)
     for name, versions, why in _python_limits(lock, stack):
         # conda's solver already keeps what its own build depends on, and lets it move within that build's limits.
@@ -83,7 +84,7 @@ def _of_runtime(lock: Lock) -> Iterator[Hold]:
     family = cuda.family(toolkit)
     title = " and ".join(f"{frameworks()[s.name].title} {s.version}" for s in lock.stacks) or "the packages"
     installed = {package.name for package in lock.managed_by("conda")}
-    from_conda = not any(map(_is_runtime, lock.managed_by("pip")))
+    from_conda = not any(map(is_runtime, lock.managed_by("pip")))
     why = f"CUDA {toolkit} was chosen to fit {title}, the driver and {_cards(lock)}"
     for name in cuda.CUDA_PACKAGES:
         yield Hold(name, f"{toolkit}.*", why, required=from_conda and name == family.anchor)
@@ -104,18 +105,6 @@ def _of_runtime(lock: Lock) -> Iterator[Hold]:
     for package in gpu_packages(lock):
         why = f"this build of it was chosen for {_cards(lock)}"
         yield Hold(package.name, f"=={package.version}", why, package.build)
-
-
-def gpu_packages(lock: Lock) -> list[Package]:
-    """The user's own conda packages that use CUDA."""
-    asked = {MatchSpec(spec).name.lower() for spec in lock.specs} - {*cuda.CUDA_PACKAGES, *cuda.CUDNN_PACKAGES}
-    return [
-        package
-        for package in lock.managed_by("conda")
-        if package.name in asked
-        and not framework_of(package.name)
-        and {"__cuda", *cuda.CUDA_PACKAGES} & set(package.dependencies)
-    ]
 
 
 def _python_limits(lock: Lock, stack: Stack) -> Iterator[tuple[str, str, str]]:
@@ -160,10 +149,6 @@ def _own(lock: Lock, stack: Stack) -> list[Package]:
     return [package for package in lock.packages if package.name in frameworks()[stack.name].all_names]
 
 
-def _is_runtime(package: Package) -> bool:
-    return any(package.name in (f.wheel_anchor, f.wheel_cudnn, f.wheel_nccl, *f.wheels) for f in cuda.families())
-
-
 def _cards(lock: Lock) -> str:
-    cards = dict.fromkeys(rules.card(gpu) for machine in lock.machines for gpu in machine.gpus)
+    cards = dict.fromkeys(gpu.label for machine in lock.machines for gpu in machine.gpus)
     return " and ".join(cards) or "the CPU"

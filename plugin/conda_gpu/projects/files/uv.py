@@ -128,7 +128,7 @@ def _read_other_locations(manifest: Manifest, table: Table) -> None:
         manifest.add_index("--no-index", "", table)
     backend = table.string("torch-backend", "auto")
     if re.fullmatch(r"cu\d+|cpu", backend):
-        manifest.add_index("--extra-index-url", f"{frameworks()['pytorch'].data['vendor_index']}/{backend}", table)
+        manifest.add_index("--extra-index-url", f"{frameworks()['pytorch'].vendor_index}/{backend}", table)
     elif backend != "auto":
         manifest.refuse(table, ["torch-backend"])
 

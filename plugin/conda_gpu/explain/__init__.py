@@ -1,0 +1,1 @@
+"""Put conflicts and choices into words: reasons, warnings, refusals and alternatives."""

@@ -1,0 +1,110 @@
+"""What to warn of in a plan that can be installed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from ..catalogue import packages
+from ..catalogue.cuda import runtime_of
+from ..catalogue.drivers import is_jetson
+from ..catalogue.frameworks import Build, framework_of, rows_for
+from ..catalogue.ranges import contains
+from ..errors import Cause
+from ..model import Lock, Machine
+from ..solver.implied import gpu_items
+from ..solver.problem import Outcome, Problem, Solution
+from ..solver.pythons import Drawback, FeatureLost, Pythons
+from .conflicts import sentence
+
+
+def of_solution(outcome: Outcome, solution: Solution) -> Iterator[str]:
+    problem = outcome.problem
+    yield from _of_machines(problem.machines)
+    if solution.runtime:
+        for build in solution.builds:
+            yield from _of_build(problem, solution, build)
+        yield from _of_stray_frameworks(problem, solution)
+    for drawback in Pythons(problem).drawbacks(solution.builds, solution.python):
+        yield f"This environment has Python {solution.python}, and {drawback_clause(drawback)}."
+    if problem.request.source.nvcc and problem.windows:
+        yield "nvcc needs Microsoft's C++ Build Tools, which conda cannot install."
+    installed = {packages.wheel_name(package.name) for package in solution.packages}
+    for item in problem.request.of("companion"):
+        if item.key not in installed:
+            yield f"{item.text} is not installed, since this release of the framework brings its own."
+    for item in gpu_items(problem):
+        yield f"{item.name} gets a CUDA that fits. Its own GPU code is unverified until it is installed."
+    for conflict in outcome.conflicts:
+        if conflict.cause is Cause.DOWNLOAD_FAILED:
+            yield f"Only conda's builds were considered. {sentence(conflict)}"
+
+
+def of_lock(lock: Lock) -> Iterator[str]:
+    """Say what a lock does beyond installing its files."""
+    if lock.deferred:
+        yield (
+            "pip installs these last, and runs their build code. They and their dependencies are not locked, "
+            f"so they are not reproducible: {', '.join(map(str, lock.deferred))}."
+        )
+    if lock.variables:
+        yield f"Activating the environment sets {', '.join(variable.name for variable in lock.variables)}."
+    for variable in lock.variables:
+        if variable.name.upper() != "CUDA_VISIBLE_DEVICES" or variable.value is None or not runtime_of(lock)[0]:
+            continue
+        if not re.match(r"\d|GPU-|MIG-", variable.value):
+            yield f"{variable.name}={variable.value} hides every card, so once activated it cannot use the GPU."
+
+
+def of_ptx(build: Build, machines: Sequence[Machine]) -> Iterator[str]:
+    """Warn of each card for which a build has no machine code."""
+    for machine in machines:
+        for gpu in machine.gpus:
+            if build.code and build.code.support(gpu.capability) == "jit":
+                yield (
+                    f"{build} has no machine code for {gpu.label}, only PTX, which the driver compiles at first use. "
+                    "That can take 30 minutes or more. The result is cached, so it happens once."
+                )
+                yield from build.framework.hints(machine, "jit")
+
+
+def unsupported(problem: str) -> str:
+    return f"Unsupported, and planned for --allow-unsupported. {problem}"
+
+
+def drawback_clause(drawback: Drawback) -> str:
+    if isinstance(drawback, FeatureLost):
+        return f"{drawback.feature} of {drawback.build} needs Python {drawback.newest_python} or older"
+    return f"{drawback.package} cannot start Python {drawback.python}, since the channels have no libpython for it"
+
+
+def _of_machines(machines: Sequence[Machine]) -> Iterator[str]:
+    for machine in machines:
+        yield from machine.notes
+        if any(is_jetson(gpu.capability) for gpu in machine.gpus):
+            yield "These are builds for Arm servers. On a Jetson they are unverified, and JetPack's own may be needed."
+
+
+def _of_build(problem: Problem, solution: Solution, build: Build) -> Iterator[str]:
+    yield from of_ptx(build, problem.machines)
+    installed = {package.name for package in solution.packages}
+    cards = [str(gpu.capability) for machine in problem.machines for gpu in machine.gpus]
+    for row in rows_for(build.framework.feature_needs, build.version):
+        could_run = row.platform == problem.platform and any(contains(row.cards, card) for card in cards)
+        if could_run and installed.isdisjoint(row.packages):
+            yield f"On the GPU, {row.feature} needs {row.packages[0]}, which this build of {build} does not bring."
+    if not build.verified:
+        yield f"This build of {build} is not in the catalogue, so its GPU code is unverified until it is installed."
+
+
+def _of_stray_frameworks(problem: Problem, solution: Solution) -> Iterator[str]:
+    """Warn of a framework that came in as a dependency, and was not fitted."""
+    expected = set(problem.request.frameworks)
+    for package in solution.packages:
+        # TensorFlow 2.12 requires JAX, for a converter that runs on the CPU.
+        if framework_of(package.name) in problem.request.frameworks:
+            expected.update(filter(None, map(framework_of, package.dependencies)))
+    for package in solution.packages:
+        framework = framework_of(package.name)
+        if framework and framework not in expected:
+            yield f"{framework.title} is only a dependency, not fitted to the card. Name {framework.name} to fit it."

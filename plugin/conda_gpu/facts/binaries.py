@@ -1,0 +1,39 @@
+"""Facts that are read from library files. This needs no GPU and runs none of their code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from ..catalogue.scanned_code import ScannedCode
+from ..conda_api import settings
+from ..model import GpuFacts
+from ..scanner import LibraryCode, exempt
+from ..scanner.remembered import scan_remembered
+from ..storage import Cache
+
+_THREADS = 4
+
+
+def scan_libraries(files: Sequence[Path]) -> list[LibraryCode]:
+    """Scan the files, and return the libraries that a card must be able to run.
+
+    A file that is no library is left out. The self-test finds out whether it was needed.
+    """
+    folder = settings.cache_dir_if_any()
+    cache = Cache(folder / "scans-v1") if folder else None
+    # Half of the time goes in waiting for the disk.
+    with ThreadPoolExecutor(_THREADS) as pool:
+        found = pool.map(partial(scan_remembered, cache=cache), dict.fromkeys(path.resolve() for path in files))
+        return [library for library in found if library and not exempt(library)]
+
+
+def library_facts(libraries: Sequence[LibraryCode], *, is_runtime: bool = False) -> list[GpuFacts]:
+    """Return the facts of each library that holds GPU code. `is_runtime` says that they are NVIDIA's own."""
+    return [
+        GpuFacts(library.filename, "binary", (ScannedCode(library),), ptx_is_optional=is_runtime)
+        for library in libraries
+        if library.fatbins
+    ]

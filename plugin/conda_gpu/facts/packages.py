@@ -1,0 +1,68 @@
+"""The facts of a package that is no framework, from what is known before it is downloaded."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..catalogue import cuda
+from ..catalogue.library_code import exempt
+from ..catalogue.measured import measurement
+from ..catalogue.ranges import ANY, series
+from ..catalogue.scanned_code import ScannedCode
+from ..conda_api.dependencies import CondaPackage, needs
+from ..model import GpuFacts, Libraries, Package
+
+
+def uses_cuda(package: CondaPackage) -> bool:
+    """Say whether a conda package is a GPU build."""
+    # A CPU build may depend on cuda-version too, so that it is left alone beside GPU builds.
+    return needs(package, *cuda.CUDA_PACKAGES, "__cuda") is not None and "cpu" not in (package.build or "")
+
+
+def facts_of(package: Package) -> GpuFacts | None:
+    """Return what a package's metadata says, with the GPU code of that very file if the catalogue has measured it."""
+    facts = GpuFacts(f"{package.name} {package.version}", "metadata", provides=provided_by(package))
+    is_nvidias = is_runtime(package)
+    if package.manager == "conda" and uses_cuda(package) and not is_nvidias:
+        declared = Libraries(needs(package, *cuda.CUDA_PACKAGES) or ANY, needs(package, *cuda.CUDNN_PACKAGES))
+        facts = replace(facts, needs=declared)
+    measured = measurement(package.filename)
+    # A mirror or a vendor's index may serve another build under the same file name.
+    if measured and measured.sha256 == package.sha256:
+        code = tuple(ScannedCode(each) for each in measured.libraries if each.fatbins and not exempt(each))
+        return replace(facts, evidence="binary", code=code, ptx_is_optional=is_nvidias)
+    if any(facts.needs) or any(facts.provides):
+        return facts
+    return None
+
+
+def provided_by(package: Package) -> Libraries:
+    """Return the version of CUDA or of cuDNN that a package stands for."""
+    if package.name in cuda_carriers():
+        return Libraries(cuda=series(package.version))
+    if package.name in cudnn_carriers():
+        return Libraries(cudnn=package.version)
+    return Libraries()
+
+
+def cuda_carriers() -> list[str]:
+    """Return the packages whose version is that of the CUDA runtime, the most telling first."""
+    # cuda-version is left out, since it holds no library.
+    wheels = [family.wheel_anchor for family in cuda.families() if family.wheel_anchor]
+    return ["cudatoolkit", "pytorch-cuda", *wheels, "cuda-cudart", "cuda-nvrtc"]
+
+
+def cudnn_carriers() -> list[str]:
+    return [*cuda.CUDNN_PACKAGES, *(family.wheel_cudnn for family in cuda.families() if family.wheel_cudnn)]
+
+
+def is_runtime(package: Package) -> bool:
+    """Say whether a package is one of NVIDIA's libraries that make up a CUDA runtime."""
+    for family in cuda.families():
+        if package.manager == "pip":
+            names = (family.wheel_anchor, family.wheel_cudnn, family.wheel_nccl, *family.wheels)
+        else:
+            names = (*cuda.CUDA_PACKAGES, *cuda.CUDNN_PACKAGES, family.nccl, *family.packages)
+        if package.name in names:
+            return True
+    return False

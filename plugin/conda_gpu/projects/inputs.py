@@ -1,0 +1,51 @@
+"""Read what a command line asks for: its own specs, and the project files that it names."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from conda.base.context import context
+
+from ..catalogue.packages import wheel_name
+from ..errors import Cause, Refusal
+from ..model import Origin, Request
+from ..solver.request import entries_of, parse
+from . import templates
+from .files import Project, read_project
+
+
+@dataclass(frozen=True)
+class Inputs:
+    #: The command line's own specs and options. They override the project's entries.
+    request: Request
+    #: What the files of -f and --template say. It becomes part of the request once the machine is known.
+    project: Project | None = None
+    origin: Origin | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.request.entries or self.request.nvcc or self.project)
+
+    def named_packages(self) -> set[str]:
+        """Return the packages that the command line and its files name, as pip would spell them."""
+        names = [item.name for item in parse(self.request).items]
+        if self.project:
+            names += [entry.name for entry in self.project.entries]
+        return set(map(wheel_name, names))
+
+
+def read_inputs(origin: Origin, *, cpu: bool) -> Inputs:
+    request = Request(entries_of(origin.specs, origin.pip), cpu=cpu, nvcc=origin.nvcc)
+    if cpu and origin.nvcc:
+        raise Refusal(Cause.CONFLICT, "--cpu installs no CUDA, and --nvcc asks for its compiler.")
+    if not (origin.files or origin.templates):
+        return Inputs(request)
+    project = read_project([*map(templates.path, origin.templates), *origin.files])
+    files = tuple(os.path.normpath(Path(name).absolute()) for name in origin.files)
+    names = tuple(name.lower() for name in origin.templates)
+    origin = Origin(files, names, request.specs, request.pip, origin.nvcc, project.digest())
+    if context._argparse_args.get("override_channels"):
+        project.drop_channels()
+    return Inputs(request, project, origin)

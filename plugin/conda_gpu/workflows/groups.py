@@ -1,0 +1,135 @@
+"""Plan for machines of several kinds and platforms, in as few locks as serve them all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import groupby
+
+from ..catalogue.frameworks import Framework, frameworks
+from ..catalogue.ranges import order, series
+from ..conflicts import UNSUPPORTED
+from ..errors import Alternative, Refusal
+from ..explain import machines as naming
+from ..model import Machine
+from ..projects.inputs import Inputs
+from ..solver.request import entries_of, parse
+from .machines import distinct
+from .planning import Baseline, Plan, Planner
+
+Group = tuple[Machine, ...]
+#: Gives the starting point for some machines of one platform, if there is one.
+BaselineFor = Callable[[Group], Baseline | None]
+
+
+def plan_groups(
+    planner: Planner, inputs: Inputs, machines: Sequence[Machine], baseline_for: BaselineFor
+) -> list[list[Plan]]:
+    """Return, for each lock to write, a plan for each of its platforms."""
+    machines = distinct(machines)
+    groups = [machines]
+    if len(machines) > 1 and not inputs.request.cpu:
+        groups = _fewest_groups(planner, inputs, machines)
+    try:
+        return [_plan_same_releases(planner, inputs, group, baseline_for) for group in groups]
+    except Refusal as refusal:
+        if len(groups) == 1 and len(_by_platform(machines)) == 1:
+            raise
+        # An alternative was solved only for the machines that were refused.
+        alternatives = [each for each in refusal.alternatives if _works(planner, inputs, each, machines)]
+        raise Refusal(refusal.cause, refusal.message, alternatives) from None
+
+
+def plan_one(planner: Planner, inputs: Inputs, machines: Sequence[Machine]) -> Plan:
+    """Return one plan for all of the machines. If only their differences prevent that, say how they divide."""
+    try:
+        return planner.plan(inputs, machines)
+    except Refusal as refusal:
+        kinds = distinct(machines)
+        if refusal.cause not in UNSUPPORTED or len(kinds) == 1:
+            raise
+        groups = _fewest_groups(planner, inputs, kinds)
+        if len(groups) == 1 or kinds in groups:
+            raise
+        parts = ". Another can serve ".join(" and ".join(map(naming.name, group)) for group in groups)
+        locks = Alternative("`conda gpu-lock`, with the same specs and machines, writes a lock for each.")
+        requests = [each for each in refusal.alternatives if each.is_request]
+        message = f"No one stack serves all of the machines. One can serve {parts}."
+        raise Refusal(refusal.cause, message, [locks, *requests]) from None
+
+
+def _works(planner: Planner, inputs: Inputs, alternative: Alternative, machines: Group) -> bool:
+    if not alternative.is_request:
+        return True
+    request = inputs.request
+    other = replace(
+        inputs, request=replace(request, entries=entries_of(*alternative.applied_to(request.specs, request.pip)))
+    )
+    try:
+        for group in _fewest_groups(planner, other, machines):
+            _plan_same_releases(planner, other, group, lambda _: None)
+    except Refusal:
+        return False
+    return True
+
+
+def _by_platform(machines: Sequence[Machine]) -> list[Group]:
+    ordered = sorted(machines, key=lambda machine: machine.platform)
+    return [tuple(group) for _, group in groupby(ordered, key=lambda machine: machine.platform)]
+
+
+def _plan_same_releases(planner: Planner, inputs: Inputs, machines: Group, baseline_for: BaselineFor) -> list[Plan]:
+    """Plan each platform. Plan those that got a newer release again, until all have the same releases."""
+    platforms = _by_platform(machines)
+    ceiling: dict[Framework, str] = {}
+    plans: dict[Group, Plan] = {}
+    waiting = platforms
+    while waiting:
+        plans |= {group: planner.plan(inputs, group, baseline_for(group), ceiling) for group in waiting}
+        releases = {group: _releases(plan) for group, plan in plans.items()}
+        ceiling = {}
+        for own in releases.values():
+            ceiling |= {each: min(release, ceiling.get(each, release), key=order) for each, release in own.items()}
+        waiting = [group for group in platforms if not releases[group].items() <= ceiling.items()]
+    if len(platforms) == 1:
+        return list(plans.values())  # The plan itself names any machine that holds the others back.
+    request = parse(inputs.request)
+    unpinned = [framework for framework in ceiling if not request.about(framework).of("framework")]
+    advice = [line for framework in unpinned for line in naming.held_back(framework, machines)]
+    return [replace(plan, advice=tuple(dict.fromkeys([*plan.advice, *advice]))) for plan in plans.values()]
+
+
+def _releases(plan: Plan) -> dict[Framework, str]:
+    return {frameworks()[stack.name]: series(stack.version) for stack in plan.lock.stacks}
+
+
+def _fewest_groups(planner: Planner, inputs: Inputs, machines: Group) -> list[Group]:
+    """Divide the machines into the fewest groups that each have a release in common. Nothing is solved.
+
+    If one machine has no release at all, the first group is that machine, so that planning it gives the refusal.
+    """
+    releases = cache(lambda group: planner.releases(inputs, group))
+
+    def is_possible(group: Group) -> bool:
+        return bool(frozenset.intersection(*map(releases, _by_platform(group))))
+
+    def divisions(rest: Group, groups: list[Group], most: int) -> Iterator[list[Group]]:
+        """Yield each way to add the rest of the machines to the groups, with at most `most` groups."""
+        if not rest:
+            yield groups
+            return
+        places = [*groups, ()] if len(groups) < most else groups
+        for position, group in enumerate(places):
+            joined = (*group, rest[0])
+            if is_possible(joined):
+                yield from divisions(rest[1:], [*groups[:position], joined, *groups[position + 1 :]], most)
+
+    if planner.allow_unsupported or is_possible(machines):
+        return [machines]
+    for machine in machines:
+        if not is_possible((machine,)):
+            return [(machine,), machines]
+    # The newest cards come first, so that each machine joins the newest stack that can take it.
+    ordered = tuple(sorted(machines, key=lambda machine: min(gpu.capability for gpu in machine.gpus), reverse=True))
+    return next(groups for most in range(2, len(machines) + 1) for groups in divisions(ordered, [], most))
