@@ -28,7 +28,7 @@ def pytest_configure(config):
         os.environ.update(CONDA_REGISTER_ENVS="false", JUPYTER_DATA_DIR=str(scratch))
         return
     variables = Conda(scratch, "http://127.0.0.1:9/channel", "http://127.0.0.1:9/simple").variables
-    del variables["CONDA_OVERRIDE_CUDA"]  # Detection would read it.
+    del variables["CONDA_OVERRIDE_CUDA"]  # The plugin's driver detection would read it.
     os.environ.clear()
     os.environ.update(variables)
     isolate()
@@ -36,7 +36,7 @@ def pytest_configure(config):
 
 @pytest.fixture(scope="session")
 def world(tmp_path_factory):
-    """The miniature channel and wheels, built once for all of pytest's workers."""
+    """Return the folder of the miniature channel and wheels, which is built once for all of pytest's workers."""
     base = tmp_path_factory.getbasetemp()
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "world"
     with FileLock(f"{folder}.lock"):
@@ -51,7 +51,7 @@ def index(world):
 
 @pytest.fixture(scope="session")
 def channel_url(world):
-    """The miniature channel on loopback, sharded as conda-forge is."""
+    """Serve the miniature channel on loopback, sharded as conda-forge is."""
     with serve_channel(world / "channel") as mirror:
         yield f"{mirror.origin}/forge"
 
@@ -69,7 +69,7 @@ def conda(channel_url, index, cache, tmp_path):
 
 @pytest.fixture
 def cold_conda(channel_url, index, tmp_path):
-    """With nothing in its caches."""
+    """Return a conda with nothing in its caches."""
     return Conda(tmp_path / "home", channel_url, index.url)
 
 

@@ -13,7 +13,8 @@ SUBDIRS = ("noarch", "linux-64", "linux-aarch64", "win-64")
 
 class Channel:
     def __init__(self, folder: Path, subdir: str = "linux-64"):
-        self.folder, self.subdir = folder, subdir
+        self.folder = folder
+        self.subdir = subdir
         self.records = {name: {} for name in SUBDIRS}
         for name in SUBDIRS:
             (folder / name).mkdir(parents=True, exist_ok=True)
@@ -23,7 +24,7 @@ class Channel:
         return self.folder.as_uri()
 
     def add(self, name, version, build="0", *, depends=(), constrains=(), files=None, subdir=None) -> Path:
-        """Writes a real package. `files` maps paths to text or bytes; those under `bin/` are executable."""
+        """Write a real package. `files` maps paths to text or bytes. Files in `bin/` are executable."""
         subdir = subdir or self.subdir
         number = build.rsplit("_", 1)[-1]
         index = {
@@ -46,7 +47,8 @@ class Channel:
         with tarfile.open(archive, "w:bz2", compresslevel=1) as tar:
             for path, data in contents.items():
                 member = tarfile.TarInfo(path)
-                member.size, member.mode = len(data), 0o755 if path.startswith("bin/") else 0o644
+                member.size = len(data)
+                member.mode = 0o755 if path.startswith("bin/") else 0o644
                 tar.addfile(member, io.BytesIO(data))
         data = archive.read_bytes()
         hashes = {"md5": _digest("md5", data), "sha256": _digest("sha256", data), "size": len(data)}
@@ -54,7 +56,7 @@ class Channel:
         return archive
 
     def index(self) -> Channel:
-        """Writes repodata.json. Call it after the last `add`."""
+        """Write repodata.json. Call it after the last `add`."""
         for subdir, records in self.records.items():
             repodata = {"info": {"subdir": subdir}, "packages": records, "packages.conda": {}}
             (self.folder / subdir / "repodata.json").write_text(json.dumps(repodata))

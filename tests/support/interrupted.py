@@ -2,7 +2,7 @@
 
     python interrupted.py FOLDER SIGNAL N ARGUMENTS...
 
-With N of 0 it runs to the end, and prints the name of each step to FOLDER/steps.
+If N is 0, conda runs to the end, and this writes the name of each step to FOLDER/steps.
 """
 
 import os

@@ -22,17 +22,43 @@ class Mirror:
     folder: Path
     #: Serve shards too, as conda-forge does. Most mirrors have only repodata.json.
     sharded: bool = True
-    #: The status of each answer for a shard, or bytes to send in its place.
+    #: An HTTP status to answer every request for a shard with, or bytes to send in place of the shard.
     bad_shards: int | bytes | None = None
     credentials: str | None = None
     token: str | None = None
-    #: Hang up halfway through, or change a byte of, this many answers for packages.
+    #: How many package downloads are cut off halfway.
     cuts: int = 0
+    #: How many package downloads have a byte changed.
     corrupts: int = 0
     tls: Path | None = None
     origin: str = ""
     #: The path and the Range header of each request.
     requests: list[tuple[str, str | None]] = field(default_factory=list)
+
+    def authorizes(self, path: str, authorization: str | None) -> bool:
+        if self.token and f"/t/{self.token}/" not in path:
+            return False
+        if self.credentials:
+            return authorization == "Basic " + base64.b64encode(self.credentials.encode()).decode()
+        return True
+
+    def content(self, file: Path) -> bytes | int:
+        """Return the bytes to send for a file, or the HTTP status of an error."""
+        if self.sharded and file.name.endswith(".msgpack.zst"):
+            if self.bad_shards and file.name != INDEX:
+                return self.bad_shards
+            return shards_of(file.with_name("repodata.json")).get(file.name, 404)
+        return file.read_bytes() if file.is_file() else 404
+
+    def damaged(self, package: bytes) -> bytes:
+        """Apply the next cut or corruption to a package, if one is left."""
+        if self.cuts > 0:
+            self.cuts -= 1
+            return package[: len(package) // 2]
+        if self.corrupts > 0:
+            self.corrupts -= 1
+            return package[:-1] + bytes([package[-1] ^ 1])
+        return package
 
 
 @contextmanager
@@ -45,19 +71,12 @@ def serve_channel(folder: Path, **faults):
 
         def do_GET(self):
             mirror.requests.append((self.path, self.headers["Range"]))
-            expected = mirror.credentials and "Basic " + base64.b64encode(mirror.credentials.encode()).decode()
-            if (expected and self.headers["Authorization"] != expected) or (
-                mirror.token and f"/t/{mirror.token}/" not in self.path
-            ):
+            if not mirror.authorizes(self.path, self.headers["Authorization"]):
                 return self.send_error(401)
             file = folder.joinpath(*urlsplit(self.path).path.split("/")[-2:])
-            data, package = file.read_bytes() if file.is_file() else None, file.suffix == ".bz2"
-            if mirror.sharded and file.name.endswith(".msgpack.zst"):
-                data = shards_of(file.with_name("repodata.json")).get(file.name)
-                if mirror.bad_shards and file.name != INDEX:
-                    data = mirror.bad_shards
-            if not isinstance(data, bytes):
-                return self.send_error(data or 404)
+            data = mirror.content(file)
+            if isinstance(data, int):
+                return self.send_error(data)
             start = int(re.findall(r"\d+", self.headers["Range"] or "0")[0])
             self.send_response(206 if start else 200)
             self.send_header("Accept-Ranges", "bytes")
@@ -66,12 +85,8 @@ def serve_channel(folder: Path, **faults):
                 self.send_header("Content-Range", f"bytes {start}-{len(data) - 1}/{len(data)}")
             self.end_headers()
             data = data[start:]
-            if package and mirror.cuts > 0:
-                mirror.cuts -= 1
-                data = data[: len(data) // 2]
-            elif package and mirror.corrupts > 0:
-                mirror.corrupts -= 1
-                data = data[:-1] + bytes([data[-1] ^ 1])
+            if file.suffix == ".bz2":
+                data = mirror.damaged(data)
             return self.wfile.write(data)
 
     class Server(ThreadingHTTPServer):

@@ -25,7 +25,7 @@ SITE = f"lib/python{PYTHON}/site-packages"
 PYTHONS = sorted({"3.6", "3.7", "3.8", "3.9", "3.10", "3.11", "3.12", PYTHON})
 INSTALLABLE = sys.platform == "linux"
 
-#: Package: the library that it holds, and NVIDIA's wheel of it.
+#: For each conda package: the libraries that it holds, and the middle of the name of NVIDIA's wheel of it.
 CUDA_12 = {
     "cuda-cudart": ("libcudart.so.12", "cuda-runtime"),
     "libcublas": ("libcublas.so.12 libcublasLt.so.12", "cublas"),
@@ -42,7 +42,7 @@ CUDNN_PARTS = ("graph", "ops", "cnn", "adv", "heuristic", "engines_precompiled",
 CUDNN_9 = " ".join(["libcudnn.so.9", *(f"libcudnn_{part}.so.9" for part in CUDNN_PARTS)])
 PTXAS = "#!/bin/sh\nexit 0\n"
 
-#: Version: date, oldest and newest Python 3, requirements.
+#: For each version: its month of release, the oldest and newest minor of Python 3, and its requirements.
 TENSORFLOW = {
     "1.12.0": ("2018-11", 6, 6, ["numpy>=1.13.3", "protobuf>=3.6.1"]),
     "1.15.5": ("2021-01", 6, 7, ["numpy>=1.16,<1.19", "protobuf>=3.6.1", "h5py<=2.10.0", "gast==0.2.2"]),
@@ -56,7 +56,7 @@ TENSORFLOW = {
     "2.20.0": ("2025-08", 9, 13, ["numpy>=1.26,<2.3", "protobuf>=4", "keras>=3.10"]),
     "2.22.0": ("2026-11", 10, 14, ["numpy>=1.26,<2.3", "protobuf>=6.31.1", "keras>=3.12"]),
 }
-#: Name: version and the range of Pythons that it was built for.
+#: For each package: its versions, each with the oldest and newest minor of Python 3 that it was built for.
 COMPILED = {
     "numpy": [
         ("1.18.5", 6, 8),
@@ -83,7 +83,7 @@ def opened():
 
 
 def build(folder: Path) -> Path:
-    """Writes `channel`, and the files of the index in `wheels` and of PyTorch's own in `vendor`."""
+    """Write the conda channel to `channel`, the wheel index to `wheels`, and PyTorch's own index to `vendor`."""
     channel = Channel(folder / "channel")
     for subdir in ("linux-64", "win-64"):
         channel.subdir = subdir
@@ -97,7 +97,7 @@ def build(folder: Path) -> Path:
     _add_cuda_12(channel, folder)
     _add_frameworks(channel)
     _add_other_frameworks(channel)
-    _add_bystanders(channel)
+    _add_ordinary_packages(channel)
     channel.index()
     _add_wheels(folder / "wheels", folder)
     _add_other_wheels(folder / "wheels", folder / "vendor")
@@ -110,7 +110,8 @@ def for_python(python: str) -> list[str]:
 
 def _add_pythons(channel: Channel) -> None:
     # Packages may not hold links that lead outside them, so a script makes those.
-    real, stdlib = shlex.quote(str(Path(sys.executable).resolve())), Path(os.__file__).parent
+    real = shlex.quote(str(Path(sys.executable).resolve()))
+    stdlib = Path(os.__file__).parent
     entries = shlex.join(str(path) for path in stdlib.iterdir() if path.name not in ("site-packages", "__pycache__"))
     script = f"""
         cd "$PREFIX" && mkdir -p {SITE} && rm -f bin/python
@@ -193,7 +194,8 @@ def _add_other_frameworks(channel: Channel) -> None:
 
 def _add_other_wheels(folder: Path, vendor: Path) -> None:
     def runtime(major, cuda, cudnn):
-        return [f"nvidia-cuda-runtime{'-cu12' * (major == 12)}=={cuda}", f"nvidia-cudnn-cu{major}=={cudnn}"]
+        suffix = "-cu12" if major == 12 else ""
+        return [f"nvidia-cuda-runtime{suffix}=={cuda}", f"nvidia-cudnn-cu{major}=={cudnn}"]
 
     linux, windows = "py3-none-manylinux2014_x86_64", "py3-none-win_amd64"
     make_wheel(folder, "nvidia-cuda-runtime", "13.0.96")
@@ -224,7 +226,7 @@ def _add_other_wheels(folder: Path, vendor: Path) -> None:
         make_wheel(folder, name, version, requires=["numpy"])
 
 
-def _add_bystanders(channel: Channel) -> None:
+def _add_ordinary_packages(channel: Channel) -> None:
     channel.add("tqdm", "4.66", depends=["python"], files={f"{SITE}/tqdm.py": ""})
     channel.add("pandas", "1.5.3", depends=["python >=3.8", "numpy >=1.21"])
     channel.add("pandas", "3.0.0", depends=["python >=3.10", "numpy >=2.5"])
@@ -232,7 +234,7 @@ def _add_bystanders(channel: Channel) -> None:
     channel.add("xgboost", "3.0", "cpu_0", depends=["python"])
     channel.add("lightning", "2.5", depends=["python", "pytorch"])
     channel.add("xgboost", "2.0", "cuda_0", depends=["python", "cuda-version 12.6.*"])
-    # What rules out a newer Python is two steps away from these, where only the solver sees it.
+    # old-tool rules out a newer Python only through old-core, where only the solver sees it.
     channel.add("old-core", "1.0", depends=["python <3.9"])
     channel.add("old-tool", "1.0", depends=["old-core"])
     channel.add("impossible", "1.0", depends=["old-core", "pandas 3.*"])
