@@ -1,4 +1,4 @@
-"""conda's own commands, pip and uv do no harm to an environment of ours, and ours does none to their settings."""
+"""conda's own commands, pip and uv do no harm to an environment of ours, and we do none to their settings."""
 
 import json
 import shutil

@@ -8,6 +8,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from support import standin
+from support.real_conda import CONDA_EXE
 from support.world import INSTALLABLE, PYTHON
 
 installs = pytest.mark.skipif(not INSTALLABLE, reason="the miniature packages run only on Linux")
@@ -47,7 +48,7 @@ def test_the_text_plan_gives_reasons_under_each_solver(conda, solver):
 
 @pytest.mark.oldest
 def test_a_refusal_is_condas_json_error_with_a_cause_and_alternatives(conda):
-    done = conda("gpu-create", "-n", "dl", "tensorflow=1.15", "--gpu", "RTX 3090", *LINUX, "--dry-run", "--json")
+    done = conda.spawn("gpu-create", "-n", "dl", "tensorflow=1.15", "--gpu", "RTX 3090", *LINUX, "--dry-run", "--json")
     assert (done.status, done.json["cause"], done.json["exception_name"]) == (1, "card-too-new", "Refusal")
     assert done.json["alternatives"][0]["specs"] == ["tensorflow=2.4"]
 
@@ -74,7 +75,7 @@ def test_bad_input_is_refused_before_anything_is_made(conda, arguments, cause, w
 def test_gpu_info_needs_no_network_and_its_json_is_a_machine_file(conda, driver, index):
     before = len(index.requests)
     over = standin.variables(driver, gpus=[("GeForce GTX 960M", "5.0", 4096)], driver="580.95.05", cuda="13.0")
-    done = conda("gpu-info", "--json", **over, CONDA_OVERRIDE_CUDA=None)
+    done = conda.spawn("gpu-info", "--json", **over, CONDA_OVERRIDE_CUDA=None)
     assert done.json["driver"] == {"version": "580.95.05", "cuda": "13.0"}
     assert {each["name"]: each["version"] for each in done.json["frameworks"]}["tensorflow"] == "2.16"
     assert len(index.requests) == before
@@ -88,11 +89,12 @@ def test_gpu_info_needs_no_network_and_its_json_is_a_machine_file(conda, driver,
 def test_it_reads_the_driver_asks_installs_and_locks(conda, driver, world):
     over = standin.variables(driver) | {"CONDA_OVERRIDE_CUDA": None}
     command = ("gpu-create", "-n", "dl", f"python={PYTHON}", "tqdm", "--pip", "einops", "--no-check")
-    declined = conda(*command, stdin="n\n", **over)
+    declined = conda.spawn(*command, stdin="n\n", **over)
     assert "to download" in declined.out
     assert conda.folders() == []
 
-    done = conda(*command, stdin="y\n", **over)
+    # The real CONDA_EXE activates the half-built environment for the link script, as it does for a user.
+    done = conda.spawn(*command, stdin="y\n", **over, CONDA_EXE=CONDA_EXE)
     assert done.status == 0, done
     assert "the GPU is unproven" in done.out
     assert "conda activate dl" in done.out

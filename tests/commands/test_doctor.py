@@ -18,8 +18,9 @@ def doctor(conda, driver):
     conda.variables |= standin.variables(driver, driver="580.95.05", cuda="13.0")
     del conda.variables["CONDA_OVERRIDE_CUDA"]
 
-    def run(*arguments, **variables):
-        result = conda("gpu-doctor", "--no-check", "--json", *arguments, **variables)
+    def run(*arguments, spawn=False, **variables):
+        command = conda.spawn if spawn else conda
+        result = command("gpu-doctor", "--no-check", "--json", *arguments, **variables)
         assert result.status == int(not result.json.get("healthy")) and "findings" in result.json, result.out
         return result.json
 
@@ -45,7 +46,7 @@ def test_it_mends_a_plain_environment_and_nothing_outside(conda, doctor, tmp_pat
     assert all(each["message"] in told for each in before["findings"])
 
     contents = conda.contents()
-    declined = conda("gpu-doctor", "-n", "dl", "--fix", "--no-check", stdin="n\n")
+    declined = conda.spawn("gpu-doctor", "-n", "dl", "--fix", "--no-check", stdin="n\n")
     assert "To install:" in declined.out and conda.contents() == contents
     after = doctor("-n", "dl", "--fix", "-y")
     assert (problems(after), problems(after, "before")) == ([], problems(before))
@@ -64,7 +65,7 @@ def test_it_restores_lost_files_and_leaves_the_rest_to_the_user(conda, doctor, t
     (prefix / "lib/libcudnn_cnn.so.9").unlink()
     add_package(prefix / SITE, "numpy", "1.26.4")
     (tmp_path / "tensorflow.py").touch()
-    after = doctor("-n", "dl", "--fix", "-y", PYTHONPATH=str(tmp_path))
+    after = doctor("-n", "dl", "--fix", "-y", spawn=True, PYTHONPATH=str(tmp_path))
     assert {"missing-library", "incompatible-package"} < {cause for cause, _ in problems(after, "before")}
     assert [(each["cause"], "PYTHONPATH" in each["fix"]) for each in after["findings"]] == [("shadowed-package", True)]
     assert (prefix / "lib/libcudnn_cnn.so.9").exists()
@@ -95,7 +96,9 @@ def test_a_venv_gets_commands_and_a_report_without_secrets(conda, doctor):
     patient = Patient(conda.home / "my venv")
     patient.install("numpy", "2.2.6")
     secret = {"PYTHONPATH": "https://me:s3cret@example.org/x", "HF_TOKEN": "s3cret"}
-    diagnosis = doctor("--python", patient.prefix / "bin/python", "--fix", "--report", "report.md", **secret)
+    diagnosis = doctor(
+        "--python", patient.prefix / "bin/python", "--fix", "--report", "report.md", spawn=True, **secret
+    )
     assert diagnosis["mend"] is None
     assert diagnosis["findings"][0]["fix"] == f'Run `"{patient.prefix}/bin/python" -m pip install "numpy<2"`.'
     report = (conda.home / "report.md").read_text()
@@ -104,9 +107,9 @@ def test_a_venv_gets_commands_and_a_report_without_secrets(conda, doctor):
 
 
 def test_a_log_needs_no_environment(conda):
-    result = conda("gpu-doctor", "--log", "-", stdin=NO_AVX)
+    result = conda.spawn("gpu-doctor", "--log", "-", stdin=NO_AVX)
     assert (result.status, result.out.startswith("Cause [cpu-too-old]")) == (1, True)
-    unknown = conda("gpu-doctor", "--log", "-", "--json", stdin="Epoch 1/5\n")
+    unknown = conda.spawn("gpu-doctor", "--log", "-", "--json", stdin="Epoch 1/5\n")
     assert (unknown.status, [each["cause"] for each in unknown.json["findings"]]) == (0, ["unrecognised"])
 
 

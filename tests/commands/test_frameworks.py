@@ -11,7 +11,7 @@ pytestmark = pytest.mark.skipif(not INSTALLABLE, reason="the miniature packages 
 
 
 def library(scratch, *archs):
-    """A shared object with machine code for these architectures."""
+    """Return a shared object with machine code for these architectures."""
     entries = b"".join(struct.pack("<HHIQIIHHIIIQ16x", 2, 0x101, 64, 0, 0, 0, 0, 0, arch, 0, 0, 0) for arch in archs)
     fatbin = struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries if archs else b"\0"
     return shared_object(

@@ -8,7 +8,7 @@ from ruamel.yaml import YAML
 
 from conda_gpu import lockfile
 from support.mirror import serve_channel
-from support.real_conda import Conda
+from support.real_conda import InProcessConda
 from support.wheel_index import serve
 from support.world import INSTALLABLE, PYTHON
 
@@ -19,13 +19,13 @@ OPENS = "import tensorflow, einops; tensorflow.opened()"
 
 @pytest.fixture(scope="module")
 def made(world, tmp_path_factory):
-    """The folder of a lock and its exports, made behind mirrors that are gone by now."""
+    """Return a folder with a lock and its exports. The mirrors that they came from no longer run."""
     with (
         serve_channel(world / "channel", token="s3cret") as channel,
         serve(world / "wheels", credentials=("bo", "s3cret")) as wheels,
     ):
         index = wheels.url.replace("://", "://bo:s3cret@")
-        conda = Conda(tmp_path_factory.mktemp("maker"), f"{channel.origin}/t/s3cret/lab", index)
+        conda = InProcessConda(tmp_path_factory.mktemp("maker"), f"{channel.origin}/t/s3cret/lab", index)
         done = conda("gpu-lock", f"python={PYTHON}", "--pip", "einops", "--gpu", "RTX 3060", "--export", ".")
     assert done.status == 0, done
     return conda.home
@@ -46,7 +46,7 @@ def install(conda, text, *arguments, gpu="RTX 3060"):
     return conda("gpu-create", "-n", "dl", "--lockfile", "given.yml", "--gpu", gpu, "--no-check", "--json", *arguments)
 
 
-def conda_half(text):
+def conda_versions(text):
     return {package.name: package.version for package in lockfile.loads(text, "lock")[0].managed_by("conda")}
 
 
@@ -55,7 +55,7 @@ def test_a_lock_made_behind_one_mirror_installs_behind_another(conda, made, text
     assert not [path for path in made.glob("*.*") if path.is_file() and "s3cret" in path.read_text()]
     done = install(conda, text)
     assert done.status == 0, done
-    assert conda.versions() == conda_half(text)
+    assert conda.versions() == conda_versions(text)
     assert conda.python("dl", OPENS).status == 0
     assert conda("install", "-qy", "-n", "dl", "cudnn=8").status == 1
 
@@ -109,7 +109,7 @@ def test_an_explicit_list_says_so_when_it_has_no_framework(conda, made):
     explicit = (made / "explicit-linux-64.txt").read_text()
     done = install(conda, explicit)
     assert "holds no known framework" in done.json["warnings"][-1]
-    assert conda.versions() == conda_half(explicit)
+    assert conda.versions() == conda_versions(explicit)
 
 
 def test_a_cpu_lock_is_installed_only_with_cpu(conda):
@@ -130,16 +130,16 @@ def test_an_explicit_list_of_a_gpu_build_is_held_against_the_card(conda):
 def test_a_downloaded_folder_installs_with_no_network(conda, text, tmp_path):
     done = install(conda, text, "--download-only", "usb stick")
     assert (done.status, conda.folders()) == (0, []), done
-    node = Conda(tmp_path / "node", "http://127.0.0.1:9/lab", "http://127.0.0.1:9/simple")
+    node = InProcessConda(tmp_path / "node", "http://127.0.0.1:9/lab", "http://127.0.0.1:9/simple")
     shutil.move(conda.home / "usb stick", node.home / "moved")
     options = ("--gpu", "RTX 3060", "--no-check", "-y", "--offline")
     done = node("gpu-create", "-n", "dl", "--lockfile", "moved/conda-lock.yml", *options)
     assert done.status == 0, done
-    assert node.versions() == conda_half(text)
+    assert node.versions() == conda_versions(text)
     assert node.python("dl", OPENS).status == 0
 
     for number, pattern in enumerate(["linux-64/cudnn-*", "wheels/einops-*"]):
-        other = Conda(tmp_path / f"node{number}", "http://127.0.0.1:9/lab", "http://127.0.0.1:9/simple")
+        other = InProcessConda(tmp_path / f"node{number}", "http://127.0.0.1:9/lab", "http://127.0.0.1:9/simple")
         shutil.copytree(node.home / "moved", other.home / "moved")
         with next((other.home / "moved").glob(pattern)).open("ab") as file:
             file.write(b"\0")
@@ -157,7 +157,7 @@ def test_a_folder_is_filled_from_specs_for_another_platform(conda):
 
 def test_plain_conda_and_pip_install_the_exports(conda):
     assert conda("gpu-lock", f"python={PYTHON}", "--pip", "einops", "--gpu", "RTX 3060", "--export", ".").status == 0
-    expected = conda_half((conda.home / "conda-lock.yml").read_text())
+    expected = conda_versions((conda.home / "conda-lock.yml").read_text())
     done = conda("create", "-qy", "-n", "dl", "--file", "explicit-linux-64.txt")
     assert (done.status, conda.versions()) == (0, expected), done
     pip = [str(conda.envs / "dl/bin/python"), "-m", "pip", "install", "--no-deps", "-r", "requirements-linux-64.txt"]

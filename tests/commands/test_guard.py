@@ -1,4 +1,7 @@
-"""Plain conda and pip in an environment that conda-gpu made."""
+"""Plain conda and pip in an environment that conda-gpu made.
+
+Plain conda is spawned, because the guard has to work in a conda that has loaded nothing else of the plugin.
+"""
 
 import importlib.util
 import shutil
@@ -34,31 +37,31 @@ def assert_refused(done, *words):
 def test_harmless_changes_go_through_and_harmful_ones_are_explained(conda, prefix, solver):
     conda.configure(solver=solver)
     before = stack(conda)
-    assert conda("install", "-qy", "-n", "dl", "pandas").status == 0
+    assert conda.spawn("install", "-qy", "-n", "dl", "pandas").status == 0
     assert conda.versions()["pandas"] == "1.5.3"
-    assert conda("update", "-qy", "-n", "dl", "--all").status == 0
-    assert conda("remove", "-qy", "-n", "dl", "pandas").status == 0
+    assert conda.spawn("update", "-qy", "-n", "dl", "--all").status == 0
+    assert conda.spawn("remove", "-qy", "-n", "dl", "pandas").status == 0
     assert stack(conda) == before
 
-    assert_refused(conda("install", "-qy", "-n", "dl", "cudnn=9.12"), "cudnn", "GTX 1080 Ti")
-    assert_refused(conda("install", "-qy", "-n", "dl", "tensorflow"), "on top of the wheel")
-    assert_refused(conda("install", "-qy", "-n", "dl", "pandas=3"), "pandas=3", "TensorFlow 2.22.0 needs numpy")
-    assert_refused(conda("remove", "-qy", "-n", "dl", "libcublas"), "libcublas", "to use the GPU")
+    assert_refused(conda.spawn("install", "-qy", "-n", "dl", "cudnn=9.12"), "cudnn", "GTX 1080 Ti")
+    assert_refused(conda.spawn("install", "-qy", "-n", "dl", "tensorflow"), "on top of the wheel")
+    assert_refused(conda.spawn("install", "-qy", "-n", "dl", "pandas=3"), "pandas=3", "TensorFlow 2.22.0 needs numpy")
+    assert_refused(conda.spawn("remove", "-qy", "-n", "dl", "libcublas"), "libcublas", "to use the GPU")
     (conda.home / "env.yml").write_text("name: dl\ndependencies: [tensorflow-hub]\n")
-    assert_refused(conda("env", "update", "-f", "env.yml"), "tensorflow-hub", "on top of the wheel")
+    assert_refused(conda.spawn("env", "update", "-f", "env.yml"), "tensorflow-hub", "on top of the wheel")
     assert stack(conda) == before
     assert conda.python("dl", "import tensorflow; tensorflow.opened()").status == 0
 
 
 def test_a_removal_that_only_the_solution_shows_is_vetoed(conda, prefix):
-    done = conda("remove", "-y", "-n", "dl", "pip", "cuda-v*", "--json")
+    done = conda.spawn("remove", "-y", "-n", "dl", "pip", "cuda-v*", "--json")
     assert (done.status, done.json["cause"]) == (1, "guarded")
     assert "cudnn" in conda.versions()
 
 
 def test_the_answer_comes_from_the_recorded_hardware_and_not_from_the_driver(conda, prefix, driver):
     over = standin.variables(driver, gpus=[("H100", "9.0", 81559)]) | {"STANDIN_TRACE": "1"}
-    done = conda("install", "-qy", "-n", "dl", "cudnn=9.12", **over)
+    done = conda.spawn("install", "-qy", "-n", "dl", "cudnn=9.12", **over)
     assert_refused(done, "GTX 1080 Ti")
     assert "standin:" not in done.err
 
@@ -66,7 +69,7 @@ def test_the_answer_comes_from_the_recorded_hardware_and_not_from_the_driver(con
 def test_the_users_own_pins_survive(conda, prefix):
     pinned = prefix / "conda-meta" / "pinned"
     pinned.write_text(pinned.read_text() + "# mine\nnumpy <2\ntqdm 4.*")
-    assert conda("install", "-qy", "-n", "dl", "numpy").status == 0
+    assert conda.spawn("install", "-qy", "-n", "dl", "numpy").status == 0
     assert conda.versions()["numpy"] == "1.26.4"
     assert conda("gpu-install", "-y", "-n", "dl", "--no-check", "pandas").status == 0
     assert conda.versions()["numpy"] == "1.26.4"
@@ -75,17 +78,17 @@ def test_the_users_own_pins_survive(conda, prefix):
 
 
 def test_a_clone_is_guarded_too(conda, prefix):
-    assert conda("create", "-qy", "-n", "copy", "--clone", "dl").status == 0
-    assert conda("remove", "-qy", "-n", "dl", "--all").status == 0
+    assert conda.spawn("create", "-qy", "-n", "copy", "--clone", "dl").status == 0
+    assert conda.spawn("remove", "-qy", "-n", "dl", "--all").status == 0
     assert "cudnn" in (conda.envs / "copy/conda-meta/pinned").read_text()
-    assert_refused(conda("install", "-qy", "-n", "copy", "cudnn=9.12"), "GTX 1080 Ti")
+    assert_refused(conda.spawn("install", "-qy", "-n", "copy", "cudnn=9.12"), "GTX 1080 Ti")
     assert str(conda.envs / "copy") in conda.python("copy", "import tensorflow; print(tensorflow.opened())").out
 
 
 def test_without_the_plugin_the_pins_still_bind(conda, prefix):
     before = stack(conda)
-    assert conda("--no-plugins", "update", "-qy", "-n", "dl", "--all", "--solver", "classic").status == 0
-    assert conda("--no-plugins", "install", "-qy", "-n", "dl", "tqdm", "--solver", "classic").status == 0
+    assert conda.spawn("--no-plugins", "update", "-qy", "-n", "dl", "--all", "--solver", "classic").status == 0
+    assert conda.spawn("--no-plugins", "install", "-qy", "-n", "dl", "tqdm", "--solver", "classic").status == 0
     assert stack(conda) == before
     assert conda.python("dl", "import tqdm, tensorflow; tensorflow.opened()").status == 0
 
@@ -126,21 +129,21 @@ def test_pip_is_held_to_the_same_limits(conda, tmp_path):
 
 
 def test_the_guard_can_be_overruled_once_or_lifted(conda, prefix):
-    assert conda("install", "-qy", "-n", "dl", "cudnn=9.12", "--no-pin", "--dry-run").status == 0
+    assert conda.spawn("install", "-qy", "-n", "dl", "cudnn=9.12", "--no-pin", "--dry-run").status == 0
     assert conda("gpu-install", "-n", "dl", "--lift-guard").status == 0
     assert not (prefix / "pip.conf").exists()
-    assert conda("install", "-qy", "-n", "dl", "cudnn=9.12", "pandas=3").status == 0
-    assert conda("remove", "-qy", "-n", "dl", "pandas").status == 0
+    assert conda.spawn("install", "-qy", "-n", "dl", "cudnn=9.12", "pandas=3").status == 0
+    assert conda.spawn("remove", "-qy", "-n", "dl", "pandas").status == 0
     assert conda("gpu-install", "-y", "-n", "dl", "--gpu", "GTX 1080 Ti", "--no-check").status == 0
     assert conda.versions()["cudnn"] == "9.10.2.21"
-    assert_refused(conda("install", "-qy", "-n", "dl", "cudnn=9.12"))
+    assert_refused(conda.spawn("install", "-qy", "-n", "dl", "cudnn=9.12"))
 
 
 @pytest.mark.parametrize("name", ["record.json", "conda-lock.yml"])
 def test_a_damaged_file_warns_and_never_blocks(conda, prefix, name):
     path = prefix / "etc/conda-gpu" / name
     path.write_bytes(path.read_bytes()[:200] + b"\xff\x00")
-    done = conda("install", "-qy", "-n", "dl", "tqdm")
+    done = conda.spawn("install", "-qy", "-n", "dl", "tqdm")
     assert (done.status, done.err.count("conda-gpu warning"), "damaged" in done.err) == (0, 1, True), done
     assert conda("gpu-install", "-y", "-n", "dl", "--gpu", "GTX 1080 Ti", "--no-check").status == 0
-    assert "conda-gpu warning" not in conda("install", "-qy", "-n", "dl", "pandas").err
+    assert "conda-gpu warning" not in conda.spawn("install", "-qy", "-n", "dl", "pandas").err

@@ -10,8 +10,9 @@ pytestmark = pytest.mark.skipif(not INSTALLABLE, reason="the miniature packages 
 WORKS = "import tensorflow; tensorflow.opened(); print(tensorflow.__version__)"
 
 
-def install(conda, *arguments, **variables):
-    return conda("gpu-install", "-n", "dl", "--no-check", "--json", *arguments, **variables)
+def install(run, *arguments, **variables):
+    """Run gpu-install with `run`, which is `conda` or `conda.spawn`."""
+    return run("gpu-install", "-n", "dl", "--no-check", "--json", *arguments, **variables)
 
 
 def changed(done):
@@ -31,11 +32,11 @@ def pip(conda, *arguments):
 @pytest.mark.oldest
 def test_adding_a_package_changes_nothing_else(conda, solver):
     conda.configure(solver=solver)
-    # None of these is the newest, and nothing but their being there keeps them.
+    # These versions are not the newest. They must stay only because they are already installed.
     assert conda.create("tensorflow=2.20", "protobuf=4", "--driver", "560.35.05", gpu="GTX 1080").status == 0
     (conda.envs / "dl" / "notes.txt").write_text("mine")
     assert changed(install(conda, "tensorflow", "protobuf", "--gpu", "RTX 3060")) == ([], [])
-    assert changed(install(conda, "tqdm", "--pip", "einops")) == (["einops", "tqdm"], [])
+    assert changed(install(conda.spawn, "tqdm", "--pip", "einops")) == (["einops", "tqdm"], [])
     assert conda.python("dl", f"import tqdm, einops; {WORKS}").out == "2.20.0\n"
     assert {p.name: p.version for p in lock(conda).managed_by("conda")} == conda.versions()
     assert ("tqdm" in lock(conda).specs, lock(conda).pip) == (True, ("einops",))

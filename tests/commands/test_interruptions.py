@@ -45,7 +45,7 @@ def test_an_interrupted_replacement_leaves_the_old_or_the_new(conda, tmp_path, c
     assert run("SIGKILL", 0).status == 0
     new = set(without_kept(conda.contents()))
     steps = (conda.envs / "steps").read_text().split()
-    # The renames are where the outcome turns, so half of the points are at them or just after.
+    # The renames decide the outcome, so half of the interruptions come at a rename or just after one.
     renames = sorted({n + after for n, step in enumerate(steps, 1) if step == "os.rename" for after in (0, 1)})
     choose = random.Random(seed)
     points = {*renames[-2:], *choose.sample(renames, count // 2 - 2)}
@@ -87,9 +87,9 @@ def test_a_killed_first_install_is_cleared_away_by_plain_conda_too(conda):
     left = conda.contents()
     assert any("libcu" in path for path in left)
     for reading in (["list"], ["install", "tqdm", "--dry-run"], ["gpu-create", "--gpu", "8.6", "--dry-run"]):
-        assert "was interrupted" in conda(*reading, "-n", "dl").err
+        assert "was interrupted" in conda.spawn(*reading, "-n", "dl").err
     assert conda.contents() == left
-    done = conda("create", "-qy", "-n", "dl", "tqdm", f"python={PYTHON}")
+    done = conda.spawn("create", "-qy", "-n", "dl", "tqdm", f"python={PYTHON}")
     assert (done.status, "What it installed is now removed" in done.err) == (0, True), done
     assert not list((conda.envs / "dl" / "lib").glob("libcu*"))
     assert conda.folders() == ["dl"]
@@ -105,13 +105,9 @@ def test_what_cannot_fit_on_the_disk_is_refused_before_any_download(conda, tmp_p
 
 
 def test_a_disk_that_fills_up_leaves_the_old_environment(conda, tmp_path):
-    if (
-        conda.run(["unshare", "-rm", "mount", "-t", "tmpfs", "none", str(tmp_path)]).status
-        if shutil.which("unshare")
-        else 1
-    ):
+    if not shutil.which("unshare") or conda.run(["unshare", "-rm", "mount", "-t", "tmpfs", "none", tmp_path]).status:
         pytest.skip("needs a mount namespace, for a small disk")
-    # It packs so well that the check beforehand cannot know.
+    # Zeros compress so well that the check of free space before the download passes.
     make_wheel(tmp_path / "wheels", "zeros", "1.0", files={"zeros.bin": bytes(150 << 20)})
     script = """
         mount -t tmpfs -o size=120m none "$0"

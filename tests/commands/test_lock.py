@@ -34,7 +34,7 @@ def test_the_same_request_gives_the_same_bytes_and_exports(conda, world):
     done = conda(*request, "--export", "out", "--json")
     assert done.json["serves"]["driver"] == "460.27.03", done
     assert any("file: address" in warning for warning in done.json["warnings"])
-    again = conda(*request, "-o", "gpu.lock", PYTHONHASHSEED="7")
+    again = conda.spawn(*request, "-o", "gpu.lock", PYTHONHASHSEED="7")
     assert "micromamba makes an empty environment" in again.out + again.err
     assert (conda.home / "gpu.lock").read_bytes() == (conda.home / "conda-lock.yml").read_bytes()
     assert conda.folders() == []

@@ -1,4 +1,4 @@
-"""What conda does before its own `create` and `install`, it does before ours."""
+"""Other plugins' hooks and conda's default packages apply to our commands as to `create` and `install`."""
 
 import pytest
 
@@ -24,7 +24,7 @@ def conda_pre_commands():
 
 @pytest.fixture
 def terms(tmp_path):
-    """The variables under which conda has a plugin that works as Anaconda's for terms of service does."""
+    """Return the variables that load a plugin like Anaconda's terms-of-service plugin."""
     info = tmp_path / "plugins/terms-1.0.dist-info"
     info.mkdir(parents=True)
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: terms\nVersion: 1.0\n")
@@ -45,10 +45,10 @@ def test_a_channel_whose_terms_were_rejected_is_never_read(conda, world, terms):
             ("create", ["gpu-lock", "-c", rejected]),
             ("install", ["gpu-install", "-n", "dl", "tqdm"]),
         ):
-            done = conda(*arguments, "--gpu", "RTX 3060", "--json", **terms)
+            done = conda.spawn(*arguments, "--gpu", "RTX 3060", "--json", **terms)
             assert (done.status, f"there is no {command}" in done.json["message"]) == (1, True), done
         assert mirror.requests == []
-    assert conda.create("--dry-run", **terms).json["success"]
+    assert conda.create("--dry-run", spawn=True, **terms).json["success"]
 
 
 def test_the_default_packages_come_with_a_new_environment(conda):

@@ -12,7 +12,7 @@ CREATE = ("gpu-create", "-n", "dl", f"python={PYTHON}", "--gpu", "RTX 3060")
 
 @pytest.fixture
 def notes(conda):
-    """A file of the user's, in an environment that plain conda made."""
+    """Return a file of the user's, in an environment that plain conda made."""
     assert conda("create", "-qy", "-n", "dl", f"python={PYTHON}").status == 0
     path = conda.envs / "dl" / "notes.txt"
     path.write_text("mine")
@@ -22,7 +22,7 @@ def notes(conda):
 def test_an_existing_environment_is_replaced_only_after_a_yes(conda, notes):
     assert conda(*CREATE, "--json").json["cause"] == "environment-exists"
     assert conda(*CREATE, "--dry-run").status == 0
-    assert "Replace it" in conda(*CREATE, stdin="\n").out
+    assert "Replace it" in conda.spawn(*CREATE, stdin="\n").out
     assert "cudnn" not in conda.versions()
     prefix = notes.parent
     (prefix / "conda-meta/pinned").write_text("python <3\n")
@@ -30,10 +30,10 @@ def test_an_existing_environment_is_replaced_only_after_a_yes(conda, notes):
     prefix.chmod(0o2750)
     before = prefix.stat()
 
-    done = conda(*CREATE, "--no-check", stdin="y\n")
+    done = conda.spawn(*CREATE, "--no-check", stdin="y\n")
     assert (done.status, notes.read_text(), "cudnn" in conda.versions()) == (0, "mine", True), done
     assert (prefix.stat().st_ino, prefix.stat().st_mode) == (before.st_ino, before.st_mode)
-    # What would change how the new environment behaves is out of its way.
+    # Files that would change how the new environment behaves are moved aside.
     (kept,) = prefix.glob("conda-gpu-kept/*")
     assert (str(kept) in done.err, (kept / "conda-meta/pinned").read_text()) == (True, "python <3\n")
     assert (kept / SITE / "sitecustomize.py").exists()
@@ -85,6 +85,6 @@ def test_a_folder_that_is_not_an_environment_is_never_replaced(conda):
 
 def test_two_commands_on_one_prefix_do_not_interleave(conda):
     with TargetPrefix(conda.envs / "dl").claimed():
-        assert conda.create().json["cause"] == "environment-busy"
-        assert conda("create", "-y", "-n", "dl", "tqdm", "--json").json["cause"] == "environment-busy"
+        assert conda.create(spawn=True).json["cause"] == "environment-busy"
+        assert conda.spawn("create", "-y", "-n", "dl", "tqdm", "--json").json["cause"] == "environment-busy"
     assert conda.create().status == 0

@@ -1,4 +1,4 @@
-"""What a lock leaves out, and how an install from it gets that back."""
+"""A lock holds no secret, and an install from the lock takes the secret from a variable."""
 
 import json
 import shutil
@@ -15,13 +15,16 @@ USUAL = ["--cpu", "--no-check", "-y", "--json"]
 
 @pytest.mark.parametrize("named_in", ["project", "project under the alias", "condarc"])
 def test_a_token_in_a_channels_path_stays_a_variable(cold_conda, world, tmp_path, named_in):
-    conda, project = cold_conda, tmp_path / "environment.yml"
+    conda = cold_conda
+    project = tmp_path / "environment.yml"
     with serve_channel(world / "channel") as mirror:
         channel = f"{mirror.origin}/${{LAB}}/lab"
-        project.write_text(f"channels: ['{channel}', nodefaults]\n" * (named_in != "condarc") + "dependencies: [pip]")
         if named_in == "condarc":
+            project.write_text("dependencies: [pip]")
             conda.configure(channels=[channel])
-        elif "alias" in named_in:
+        else:
+            project.write_text(f"channels: ['{channel}', nodefaults]\ndependencies: [pip]")
+        if "alias" in named_in:
             conda.configure(channel_alias=mirror.origin)
         made = conda("gpu-create", "-n", "dl", "-f", project, *USUAL, LAB=TOKEN)
         assert made.status == 0, made

@@ -25,7 +25,7 @@ def test_a_platform_that_cannot_be_served_is_told_why():
 
 @pytest.mark.oldest
 def test_they_are_listed(conda):
-    listed = conda("gpu-templates", "--json").json["templates"]
+    listed = conda.spawn("gpu-templates", "--json").json["templates"]
     assert [each["name"] for each in listed] == NAMES
     assert listed[1]["summary"] == "The newest JAX that fits."
     assert list(listed[1]["unserved"]) == ["win-64"]

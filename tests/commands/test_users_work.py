@@ -146,7 +146,7 @@ def test_no_sequence_of_commands_and_interruptions_loses_a_file_of_the_users(con
 
 @pytest.fixture
 def swapped(conda):
-    """The prefix and the work folder as conda-gpu 0.1 had them just after it swapped in its copy."""
+    """Return the prefix and the work folder as conda-gpu 0.1 had them just after it swapped in its copy."""
     assert conda.create("tensorflow=2.20").status == 0
     prefix = conda.envs / "dl"
     (prefix / "before.txt").write_text("before")
