@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import io
 import json
+import os
 import tarfile
 from pathlib import Path
 
@@ -59,8 +60,16 @@ class Channel:
         """Write repodata.json. Call it after the last `add`."""
         for subdir, records in self.records.items():
             repodata = {"info": {"subdir": subdir}, "packages": records, "packages.conda": {}}
-            (self.folder / subdir / "repodata.json").write_text(json.dumps(repodata))
+            _write_newer(self.folder / subdir / "repodata.json", json.dumps(repodata))
         return self
+
+
+def _write_newer(path: Path, text: str) -> None:
+    """Date a rewritten file a second after its last version, or later. libmamba's cache compares whole seconds."""
+    earliest = path.stat().st_mtime + 1 if path.exists() else 0
+    path.write_text(text)
+    if path.stat().st_mtime < earliest:
+        os.utime(path, (earliest, earliest))
 
 
 def _digest(kind: str, data: bytes) -> str:
