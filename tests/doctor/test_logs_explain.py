@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from conda_gpu.logs import explain, scanning
-from conda_gpu.logs.scanning import BLOCK
+from conda_gpu.logs import explain, search
+from conda_gpu.logs.search import BLOCK_SIZE
 from conda_gpu.logs.signatures import signatures
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
@@ -134,10 +134,10 @@ def test_noise_never_changes_the_first_cause(error, noise, place):
 
 
 @settings(seeded, max_examples=40)
-@given(st.sampled_from(ERRORS), st.integers(0, 150), st.integers(1000, 3 * BLOCK), st.sampled_from(" \n"))
+@given(st.sampled_from(ERRORS), st.integers(0, 150), st.integers(1000, 3 * BLOCK_SIZE), st.sampled_from(" \n"))
 def test_neither_pieces_nor_blocks_cut_an_error(error, before, size, separator):
-    text = ("1234567" + separator) * (BLOCK // 8)
-    text = f"{text[: BLOCK - before]}{separator}{error}\n{text[:9000]}"
+    text = ("1234567" + separator) * (BLOCK_SIZE // 8)
+    text = f"{text[: BLOCK_SIZE - before]}{separator}{error}\n{text[:9000]}"
     assert explain(text[at : at + size] for at in range(0, len(text), size)) == explain([error])
 
 
@@ -163,8 +163,8 @@ def test_a_finding_repeats_no_address():
 
 
 def test_near_misses_do_not_hide_the_last_error(monkeypatch):
-    monkeypatch.setattr(scanning, "PATIENCE", 0)
-    near_misses = "libcustom.so: cannot open shared object file\n".ljust(BLOCK // 2)
+    monkeypatch.setattr(search, "MISS_BUDGET", 0)
+    near_misses = "libcustom.so: cannot open shared object file\n".ljust(BLOCK_SIZE // 2)
     assert causes(near_misses * 16 + "libcudnn.so.8: cannot open shared object file") == ["missing-library"]
 
 

@@ -3,11 +3,17 @@ import re
 import pytest
 
 from conda_gpu.errors import Cause
-from conda_gpu.logs.deductions import DEDUCTIONS, DERIVED
 from conda_gpu.logs.phrases import Phrase
-from conda_gpu.logs.scanning import scan
-from conda_gpu.logs.signatures import signatures, table
-from conda_gpu.logs.verdicts import SHARED, verdicts
+from conda_gpu.logs.ranking import SHARED_FACTS, rank
+from conda_gpu.logs.schema import Causes, SignatureFile, load, wordings
+from conda_gpu.logs.search import find_signatures
+from conda_gpu.logs.signatures import signatures
+
+#: The names that `deduce` can return.
+DEDUCTIONS = ("card-newer", "card-older", "card-served", "card-past-cuda", "card-lacks-cudnn", "driver-behind")
+#: The facts that `message_facts` adds.
+DERIVED = ("libraries", "runtime", "first_cuda", "last_cuda", "least_driver", "meant", "built_series", "ptx_cuda")
+ROW = '[[signature]]\nid = "new"\nexamples = ["boom"]\n'
 
 each_signature = pytest.mark.parametrize("signature", signatures(), ids=lambda signature: signature.id)
 
@@ -16,10 +22,10 @@ each_signature = pytest.mark.parametrize("signature", signatures(), ids=lambda s
 def test_its_examples_give_the_signature(signature):
     assert signature.examples
     for example in signature.examples:
-        sightings = scan([example])
-        assert signature in sightings, example
+        matches = find_signatures([example])
+        assert signature in matches, example
         if signature.cause or signature.guesses:
-            found = verdicts(sightings)
+            found = rank(matches)
             # One that adds to another finding follows it.
             leading = found[:2] if signature.needs else found[:1]
             assert any(signature.id in each.signatures for each in leading), example
@@ -39,7 +45,7 @@ def test_a_message_has_its_facts_whichever_phrase_matched(signature):
     for reading in (signature, *signature.guesses):
         text = reading.message + reading.fix
         assert set(re.findall(r"\{(\w+)\}", re.sub(r"\[\[.*?\]\]", "", text))) <= certain
-        assert set(re.findall(r"\{(\w+)\}", text)) <= {*SHARED, *DERIVED}.union(*owned)
+        assert set(re.findall(r"\{(\w+)\}", text)) <= {*SHARED_FACTS, *DERIVED}.union(*owned)
 
 
 def test_conditions_name_what_exists():
@@ -60,12 +66,34 @@ def test_every_phrase_compiles_with_one_group_a_fact():
 
 
 def test_no_pattern_repeats_without_a_bound():
-    for name, kind in table("wordings")["kinds"].items():
+    for name, kind in wordings().kinds.items():
         assert not re.search(r"[*+]|,\}", re.sub(r"\\.|\[(?:\\.|[^\]])*\]", "", kind)), name
     assert all(phrase.pattern.pattern.count(r"[\s\S]") <= 2 for each in signatures() for phrase in each.phrases)
 
 
 def test_a_phrase_takes_its_facts_in_their_own_case():
-    phrase = Phrase("load '{library:cuda_library}' ... code {number}", table("wordings")["kinds"])
+    phrase = Phrase("load '{library:cuda_library}' ... code {number}", wordings().kinds)
     text = "Lo\nad libnvJitLink.so.12 failed with code 126"
     assert list(phrase.find(text, text.lower())) == [{"library": "libnvJitLink.so.12", "number": "126"}]
+
+
+@pytest.mark.parametrize(
+    ("model", "text", "words"),
+    [
+        (SignatureFile, ROW + 'match = ["boom"]\nunles = ["torch"]', "unknown field `unles`"),
+        (SignatureFile, ROW + 'match = "boom"', "Expected `array`"),
+        (SignatureFile, ROW + 'match = ["boom"]\ncause = "bad-luck"', "bad-luck"),
+        (SignatureFile, ROW + 'match = ["boom"]\nseverity = "fatal"', "fatal"),
+        (SignatureFile, ROW, "new needs `match` or `not_found`"),
+        (SignatureFile, ROW + 'match = ["boom"]\ncause = "no-gpu"', "new needs a `message`"),
+        (SignatureFile, ROW + 'match = ["boom"]\ncause = "no-gpu"\nguesses = ["absent"]', "both"),
+        (SignatureFile, ROW + "match = [", "Invalid value"),
+        (Causes, '[fix]\nbad-luck = "Try again."\n[guess]', "bad-luck"),
+        (Causes, '[fix]\n[guess.new]\ncause = "no-gpu"', "missing required field `message`"),
+    ],
+)
+def test_a_mistake_in_a_data_file_is_reported_on_loading(tmp_path, model, text, words):
+    path = tmp_path / "new.toml"
+    path.write_text(text)
+    with pytest.raises(ValueError, match=rf"new\.toml: .*{words}"):
+        load(path, model)

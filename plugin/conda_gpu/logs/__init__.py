@@ -1,19 +1,20 @@
-"""Explains a log or a pasted error. docs/signatures.md describes the data that it goes by."""
+"""Explains a log or a pasted error. docs/signatures.md describes the data files that it uses."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 
 from ..model import Finding
-from .scanning import scan
-from .verdicts import verdicts
+from .ranking import rank
+from .search import find_signatures
 
 
 def explain(
     pieces: Iterable[str], ruled_out: Collection[str] = (), facts: Mapping[str, str] | None = None
 ) -> list[Finding]:
-    """Say what a text shows, likeliest root cause first. Empty where nothing in it is recognised.
+    """Return the findings for a log, with the likeliest root cause first. The list is empty if nothing is recognised.
 
-    A caller that knows the run can name guesses that are `ruled_out`, and give `facts` that the text may lack.
+    `pieces` is the text, split anywhere. A caller that knows more about the run than the log shows can name guesses
+    that are `ruled_out`, and can supply `facts`, such as the card.
     """
-    return [verdict.finding for verdict in verdicts(scan(pieces), ruled_out, facts)]
+    return [result.finding for result in rank(find_signatures(pieces), ruled_out, facts)]

@@ -1,4 +1,4 @@
-"""The language that signatures are written in: a program's words, with holes for the facts."""
+"""Compiles and matches phrases. A phrase is a program's own words, with placeholders for the facts."""
 
 from __future__ import annotations
 
@@ -9,68 +9,87 @@ from itertools import product
 
 from .values import decode
 
-#: The most characters that `...` skips. Every kind is bounded too, so matching takes linear time.
-GAP = 300
+#: The most characters that `...` skips. The pattern of every kind is bounded too, so matching takes linear time.
+MAX_GAP = 300
+#: Quotes are removed from phrases and logs alike, because programs, editors and Markdown each use their own.
+QUOTES = "'\"`‘’“”*"
 
 _CHOICE = re.compile(r"<([^<>]*\|[^<>]*)>")
-_HOLE = re.compile(r"( ?\.\.\. ?|\{\w*(?::\w+)?\})")
-#: Kinds whose value begins with the phrase's first letters, which are spelt out so that the sieve can look for them.
-_FROM_START = ("misspelt",)
-#: Left out of phrases and logs alike, since programs, editors and Markdown all have their own.
-QUOTES = "'\"`‘’“”*"
+_PLACEHOLDER = re.compile(r"( ?\.\.\. ?|\{\w*(?::\w+)?\})")
+#: A value of these kinds starts where the phrase starts. The phrase spells out its first letters for the prefilter.
+_KINDS_FROM_START = ("misspelt",)
 
 
 class Phrase:
-    """One wording. Letter case, quotes, spaces and line breaks make no difference to it."""
+    """One wording of a message. Matching ignores letter case, quotes, spaces and line breaks."""
 
     def __init__(self, text: str, kinds: Mapping[str, str]) -> None:
-        self._parts = _HOLE.split(re.sub(f"[{QUOTES}]", "", text))
+        """`kinds` has the regular expression for each kind of fact."""
+        # Literal text and placeholders alternate, starting with literal text.
+        self._parts = _PLACEHOLDER.split(re.sub(f"[{QUOTES}]", "", text))
         self._kinds = kinds
-        #: The name and the kind of each fact.
-        self.facts = [hole for hole in map(_hole, self._parts[1::2]) if hole[0]]
         self.literals = self._parts[::2]
+        #: The name and the kind of each fact that the phrase captures.
+        self.facts = [(name, kind) for name, kind in map(_parse_placeholder, self._parts[1::2]) if name]
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
-        """For text in lower case."""
+        """Compile the phrase for text in lower case. The pattern has one group for each fact."""
         pattern = ""
         for index, part in enumerate(self._parts):
             if index % 2 == 0:
-                # A terminal may break a line anywhere.
-                words = r"\s?".join(map(re.escape, part.lower().replace(" ", "")))
-                before, after = (r"\s?" if part[end:][:1] == " " else "" for end in (0, -1))
-                pattern += before + words + (after if words else "")
+                pattern += _literal_pattern(part)
             elif "..." in part:
-                pattern += rf"[\s\S]{{0,{GAP}}}?"
+                pattern += rf"[\s\S]{{0,{MAX_GAP}}}?"
             else:
-                name, kind = _hole(part)
-                pattern += f"({'' if name else '?:'}{self._kinds[kind]})"
+                name, kind = _parse_placeholder(part)
+                pattern += f"({self._kinds[kind]})" if name else f"(?:{self._kinds[kind]})"
         return re.compile(pattern, re.ASCII)
 
     def find(self, text: str, lowered: str) -> Iterator[dict[str, str]]:
-        """The facts of each different match. `lowered` is `text` in lower case."""
+        """Yield the facts of each distinct match. `lowered` is `text` in lower case."""
         seen = set()
         for match in self.pattern.finditer(lowered):
-            if (written := text[match.start() : match.end()]) in seen:
+            matched_text = text[match.start() : match.end()]
+            if matched_text in seen:
                 continue
-            seen.add(written)
-            values = {
-                name: decode(kind, text[match.start(0 if kind in _FROM_START else group) : match.end(group)])
-                for group, (name, kind) in enumerate(self.facts, 1)
-            }
-            facts = {name: value for name, value in values.items() if value is not None}
-            if len(facts) == len(values):
+            seen.add(matched_text)
+            facts = self._decode_facts(match, text)
+            if facts is not None:
                 yield facts
 
+    def _decode_facts(self, match: re.Match[str], text: str) -> dict[str, str] | None:
+        """Read the facts from `text`, where they have their own letter case. Return None if one is not valid."""
+        facts = {}
+        for group, (name, kind) in enumerate(self.facts, start=1):
+            start = match.start() if kind in _KINDS_FROM_START else match.start(group)
+            value = decode(kind, text[start : match.end(group)])
+            if value is None:
+                return None
+            facts[name] = value
+        return facts
 
-def spellings(text: str) -> Iterator[str]:
-    """Every way to make the choices, such as `<load|open>`, in a phrase."""
+
+def expand_choices(text: str) -> Iterator[str]:
+    """Yield the text once for each combination of its choices, such as `<load|open>`."""
     parts = _CHOICE.split(text)
-    for choice in product(*(part.split("|") if index % 2 else [part] for index, part in enumerate(parts))):
-        yield "".join(choice)
+    options = [part.split("|") if index % 2 else [part] for index, part in enumerate(parts)]
+    for combination in product(*options):
+        yield "".join(combination)
 
 
-def _hole(part: str) -> tuple[str, str]:
-    """`{name:kind}`, `{kind}` for a fact named after its kind, or `{:kind}` for something to skip."""
-    name, _, kind = part.strip(" .{}").partition(":")
+def _literal_pattern(literal: str) -> str:
+    """Return a pattern that allows a space or a line break between any two letters, as a terminal wraps anywhere."""
+    pieces = [re.escape(character) for character in literal.lower().replace(" ", "")]
+    pattern = r"\s?".join(pieces)
+    if literal.startswith(" "):
+        pattern = r"\s?" + pattern
+    if pieces and literal.endswith(" "):
+        pattern += r"\s?"
+    return pattern
+
+
+def _parse_placeholder(placeholder: str) -> tuple[str, str]:
+    """Return the name and the kind in `{name:kind}`. `{kind}` is named after its kind, and `{:kind}` has no name."""
+    name, _, kind = placeholder.strip(" .{}").partition(":")
     return name, kind or name

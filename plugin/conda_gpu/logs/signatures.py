@@ -1,90 +1,110 @@
-"""Reads the signatures from their data files."""
+"""Builds signatures from the data files. A signature is a known message, and what it means."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
-from typing import Any, Literal
 
 from ..errors import Cause
-from .phrases import Phrase, spellings
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
-DATA = Path(__file__).parent / "data"
+from ..model import Severity
+from .phrases import Phrase, expand_choices
+from .schema import SignatureRow, causes, signature_rows, wordings
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Reading:
-    """What a line may mean."""
+class Explanation:
+    """What a message in a log may mean, and the conditions under which it means that."""
 
-    cause: Cause | None = None
-    message: str = ""
-    fix: str = ""
-    #: Names of signatures, causes and deductions. Each entry of `needs` must hold, and may list others with `|`.
-    needs: Sequence[str] = ()
-    unless: Sequence[str] = ()
+    cause: Cause | None
+    message: str
+    fix: str
+    #: The signatures, causes and deductions that the log must show. An entry `a|b` accepts either.
+    needs: Sequence[str]
+    #: The signatures, causes and deductions that rule this explanation out.
+    unless: Sequence[str]
 
-    def holds(self, known: Set[str]) -> bool:
-        return known.isdisjoint(self.unless) and all(not known.isdisjoint(need.split("|")) for need in self.needs)
+    def applies(self, evidence: Set[str]) -> bool:
+        """Tell whether the conditions hold. `evidence` names the signatures, causes and deductions of the log."""
+        if not evidence.isdisjoint(self.unless):
+            return False
+        return all(evidence & set(need.split("|")) for need in self.needs)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Guess(Reading):
-    """One of the causes of an ambiguous line."""
+class Guess(Explanation):
+    """One possible cause of an ambiguous message."""
 
     name: str
-    #: Evidence that puts it ahead of the others.
-    first_if: Sequence[str] = ()
+    #: Any of this evidence ranks the guess ahead of the others.
+    first_if: Sequence[str]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Signature(Reading):
-    """With neither a cause nor guesses it is a clue, which only lends its facts and its name to the others."""
+class Signature(Explanation):
+    """A known message.
+
+    A signature with no cause and no guesses is a clue. A clue is never reported, but others use its id and its facts.
+    """
 
     id: str
     phrases: Sequence[Phrase]
     examples: Sequence[str]
-    severity: Literal["error", "warning", "info"] = "error"
-    guesses: Sequence[Guess] = ()
-    #: It follows from almost any failure, so it is reported only where nothing else is.
-    symptom: bool = False
-    #: Of the signatures with one cause and one topic, only the first is reported.
-    topic: str = ""
-
-
-@cache
-def table(name: str) -> dict[str, Any]:
-    return tomllib.loads((DATA / f"{name}.toml").read_text(encoding="utf-8"))
+    severity: Severity
+    guesses: Sequence[Guess]
+    #: A symptom follows from almost any failure, so it is reported only if the log shows no other error.
+    symptom: bool
+    #: When several signatures have the same cause and topic, only the first is reported.
+    topic: str
 
 
 @cache
 def signatures() -> tuple[Signature, ...]:
-    """In the order of their files, which is from the specific to the vague."""
-    files = sorted((DATA / "signatures").glob("*.toml"))
-    return tuple(_signature(row) for file in files for row in table(f"signatures/{file.stem}")["signature"])
+    """Return all signatures in the order of their files, which runs from specific to vague."""
+    return tuple(_signature(row) for row in signature_rows())
 
 
-def _signature(row: Mapping[str, Any]) -> Signature:
-    fields = _with_cause(row)
-    wordings = table("wordings")
-    texts = list(fields.pop("match", ()))
-    if kind := fields.pop("not_found", None):
-        texts += [text.replace("{library}", f"{{library:{kind}}}") for text in wordings["not_found"]]
-    fields["phrases"] = [Phrase(each, wordings["kinds"]) for text in texts for each in spellings(text)]
-    guesses = table("causes")["guess"]
-    fields["guesses"] = [Guess(name=name, **_with_cause(guesses[name])) for name in row.get("guesses", ())]
-    return Signature(**fields)
+def _signature(row: SignatureRow) -> Signature:
+    return Signature(
+        id=row.id,
+        cause=row.cause,
+        message=row.message,
+        fix=row.fix or _default_fix(row),
+        needs=row.needs,
+        unless=row.unless,
+        phrases=_phrases(row),
+        examples=row.examples,
+        severity=row.severity,
+        guesses=[_guess(name) for name in row.guesses],
+        symptom=row.symptom,
+        topic=row.topic,
+    )
 
 
-def _with_cause(row: Mapping[str, Any]) -> dict[str, Any]:
-    if "cause" not in row:
-        return dict(row)
-    usual = "Nothing to do." if row.get("severity") == "info" else table("causes")["fix"][row["cause"]]
-    return {"fix": usual, **row, "cause": Cause(row["cause"])}
+def _default_fix(row: SignatureRow) -> str:
+    if row.cause is None:
+        return ""
+    if row.severity == "info":
+        return "Nothing to do."
+    return causes().fix[row.cause]
+
+
+def _phrases(row: SignatureRow) -> list[Phrase]:
+    templates = list(row.match)
+    if row.not_found:
+        placeholder = f"{{library:{row.not_found}}}"
+        templates += [template.replace("{library}", placeholder) for template in wordings().not_found]
+    return [Phrase(text, wordings().kinds) for template in templates for text in expand_choices(template)]
+
+
+def _guess(name: str) -> Guess:
+    row = causes().guess[name]
+    return Guess(
+        name=name,
+        cause=row.cause,
+        message=row.message,
+        fix=row.fix or causes().fix[row.cause],
+        needs=row.needs,
+        unless=row.unless,
+        first_if=row.first_if,
+    )

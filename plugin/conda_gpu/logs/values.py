@@ -1,4 +1,4 @@
-"""Turns what a log says into what people call it: cuDNN 7102 is 7.1.2."""
+"""Converts the values in a log to their usual form: cuDNN 7102 becomes 7.1.2."""
 
 from __future__ import annotations
 
@@ -14,16 +14,19 @@ from ..errors import Refusal
 
 @lru_cache(maxsize=1024)
 def decode(kind: str, written: str) -> str | None:
-    """None where the text turns out to be no value of that kind."""
+    """Return the usual form of a value, or None if the text turns out not to be a value of that kind."""
     return _DECODERS.get(kind, str)(written.strip().replace("\n", " "))
 
 
 def _cuda(written: str) -> str:
-    return written if "." in written or len(written) < 4 else f"{int(written) // 1000}.{int(written) % 1000 // 10}"
+    """Convert CUDA's own numbering, in which 11040 means 11.4."""
+    if "." in written or len(written) < 4:
+        return written
+    return f"{int(written) // 1000}.{int(written) % 1000 // 10}"
 
 
 def _packed_cuda(written: str) -> str:
-    """As in `cu118` and `cudart64_90.dll`. From CUDA 12 on the file names hold only the major version."""
+    """Convert the digits in `cu118` or `cudart64_90.dll`. From CUDA 12 on, file names have only the major version."""
     return f"{written}.0" if int(written) < 70 else f"{written[:-1]}.{written[-1]}"
 
 
@@ -48,7 +51,7 @@ def _card(written: str) -> str | None:
 
 
 def _misspelt(written: str) -> str | None:
-    # In lower case such a name is some program's own option.
+    # A name in lower case is some program's own option, not an environment variable.
     return written if written.isupper() and meant(written) else None
 
 
