@@ -275,7 +275,7 @@ def test_each_geforce_id_is_of_a_chip_that_its_card_was_sold_with():
 def test_a_container_without_the_cards(monkeypatch, tmp_path):
     report = {**probe.host(), "nvml": None, "cuda": None, "smi": None, "kernel_module": "NVRM version: 550.54.15 "}
     monkeypatch.setattr(local, "run_probe", lambda *_: report)
-    monkeypatch.setattr(local, "_CONTAINER_MARKS", [tmp_path])
+    monkeypatch.setattr(local, "_CONTAINER_FILES", [tmp_path])
     assert refusal(require_gpu, detect()).cause is Cause.HIDDEN_GPU
 
 

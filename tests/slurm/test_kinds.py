@@ -19,7 +19,7 @@ g5|gpu|up|allocated|gpu:2|(null)
 
 def test_nodes_are_told_apart_by_gres_and_features():
     kinds = sinfo.read_kinds(LISTING, [])
-    assert [(kind.gres, kind.nodes, kind.rivals, kind.outage) for kind in kinds] == [
+    assert [(kind.gres, kind.nodes, kind.excluded, kind.outage) for kind in kinds] == [
         ("gpu:v100", ("g1", "g2"), ("g3",), None),
         ("gpu:v100", ("g3",), ("g1", "g2"), None),
         ("gpu:t4", ("g4",), (), "drained"),
@@ -33,7 +33,7 @@ def test_nodes_are_told_apart_by_gres_and_features():
 def test_nodes_whose_card_slurm_does_not_name_are_each_probed(gres, count, kinds):
     found = sinfo.read_kinds("".join(f"g{number}|gpu|up|idle|{gres}|(null)\n" for number in range(count)), [])
     assert len(found) == kinds
-    assert all(len(kind.nodes) + len(kind.rivals) == count for kind in found)
+    assert all(len(kind.nodes) + len(kind.excluded) == count for kind in found)
 
 
 def test_where_no_node_has_gres_every_node_counts():
@@ -53,7 +53,7 @@ def test_where_no_node_has_gres_every_node_counts():
     ],
 )
 def test_gres_names(capability, names):
-    cards = {name: slurm.card_of(f"gpu:{name}") for name in names.split()}
+    cards = {name: slurm.card_in_gres(f"gpu:{name}") for name in names.split()}
     assert {name: card and str(card.capability) for name, card in cards.items()} == dict.fromkeys(cards, capability)
 
 

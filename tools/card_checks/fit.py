@@ -1,4 +1,4 @@
-"""Holds the plugin's fit rule against the driver, which has the last word on what a card can load."""
+"""Checks the plugin's rule for which GPU code fits a card, by asking the driver to load that code."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from pathlib import Path
 from conda_gpu.catalogue.drivers import driver_runs
 from conda_gpu.environment.scanning import judge
 from conda_gpu.machine.answers import to_gpu
-from conda_gpu.machine.child import Wait, run_probe
+from conda_gpu.machine.child import Deadline, run_probe
 from conda_gpu.model import Capability, Gpu, Machine
 
 from . import compilers
@@ -45,8 +45,8 @@ def check(report: Report, machine: Machine, folders: Sequence[Path], seconds: in
 
 
 def _one_card_of_each_capability(seconds: int) -> dict[int, Gpu]:
-    """Return the cards under CUDA's own numbers."""
-    answer = run_probe(["cuda"], os.environ, Wait(seconds))["cuda"] or {}
+    """Return one card of each compute capability, keyed by CUDA's number for it."""
+    answer = run_probe(["cuda"], os.environ, Deadline(seconds))["cuda"] or {}
     cards: dict[int, Gpu] = {}
     for ordinal, card in enumerate(answer.get("cards", ())):
         if "error" not in card and all(gpu.capability != tuple(card["capability"]) for gpu in cards.values()):

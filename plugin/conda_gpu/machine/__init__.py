@@ -1,4 +1,4 @@
-"""The machines to plan for: this computer's driver and cards, or another's as the user describes it."""
+"""Finds the machines to plan for, by detecting this computer's driver and cards or by reading a description."""
 
 from .choose import MACHINE_FILE_LIMIT, choose_machines
 from .local import detect, require_gpu

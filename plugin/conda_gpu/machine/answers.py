@@ -1,4 +1,4 @@
-"""Makes one account of the driver and its cards out of the probe's several sources."""
+"""Combines the probe's answers from NVML, CUDA and nvidia-smi into one inventory of the driver and its cards."""
 
 from __future__ import annotations
 
@@ -10,84 +10,64 @@ from ..catalogue.cards import identify
 from ..catalogue.drivers import cuda_for_driver, is_jetson, newest_driver
 from ..model import Capability, Driver, Gpu
 from .faults import driver_broken
-from .smi import read_listing
+from .smi import Listing, read_listing
 
 NVML_NO_GPU = 28
 CUDA_NO_DEVICE = 100
-# The toolkit's link-time stub, which is no driver.
+# The library that was loaded is the toolkit's stub for linking, not a driver.
 CUDA_STUB_LIBRARY = 34
-# Out of memory, and "busy or unavailable". Other programs cause these on a healthy driver.
+# "Out of memory" and "busy or unavailable". Other programs can cause these errors on a healthy driver.
 CUDA_BUSY = (2, 46)
 NO_CUDA_LIBRARY = "its CUDA library is not installed"
 
 
 @dataclass
 class Inventory:
-    """Every card that answers, whatever CUDA_VISIBLE_DEVICES says."""
+    """The driver and every card that answers, including those that CUDA_VISIBLE_DEVICES hides."""
 
     driver: Driver | None = None
     gpus: list[Gpu] = field(default_factory=list)
-    #: One for each of `gpus`.
+    #: The UUID of each card in `gpus`, where it is known.
     uuids: list[str | None] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    #: Some card is in Multi-Instance GPU mode.
+    #: Whether any card is in Multi-Instance GPU mode.
     mig: bool = False
 
 
 def take_inventory(report: dict[str, Any], *, windows: bool) -> Inventory:
-    """Raises a refusal where no card answers and some source failed."""
-    nvml, cuda, smi = (report.get(source) or {} for source in ("nvml", "cuda", "smi"))
-    listing = read_listing(smi.get("text", ""))
-    nvml_cards, cuda_cards = working_cards(nvml), working_cards(cuda)
-    # NVML's count includes the cards that cannot be opened, so its errors are the complete list.
-    lost = [card["error"] for card in nvml.get("cards") or cuda.get("cards", ()) if "error" in card]
-    faults = [
-        fault
-        for fault in (
-            nvml.get("error") if nvml.get("code") != NVML_NO_GPU else None,
-            *lost,
-            listing.fault if listing else None,
-            smi.get("error"),
-            cuda.get("error") if cuda.get("code") not in (CUDA_NO_DEVICE, CUDA_STUB_LIBRARY) else None,
-        )
-        if fault
-    ]
-
-    if nvml_knows_the_cards(report):
-        cards = nvml_cards
-    elif cuda_cards or nvml_cards:
-        cards = cuda_cards or nvml_cards
-    else:
-        cards = [vars(card) for card in listing.cards] if listing else []
-    if faults and not cards:
-        raise driver_broken(faults[0])
-
+    """Build the inventory from a report of the probe. Refuse if no card answers and a source reported a fault."""
+    listing = read_listing(_answer(report, "smi").get("text", ""))
+    cards = _best_card_list(report, listing)
+    if not cards:
+        _refuse_first_fault(report, listing)
     gpus = [to_gpu(card) for card in cards]
-    notes = [f"A card does not answer ({error}), and is left out." for error in lost]
+
+    notes = [f"A card does not answer ({error}), and is left out." for error in _card_errors(report)]
+    nvml = _answer(report, "nvml")
     if gpus and "error" in nvml and not report["jetson"]:
-        notes.append(f"NVML does not work here ({nvml['error']}), so nvidia-smi may not either.")
+        notes.append(
+            f"NVIDIA's management library (NVML) does not work here ({nvml['error']}). nvidia-smi may fail too."
+        )
 
-    version = nvml.get("driver") or (listing.driver if listing else None) or _kernel_module_version(report)
-    if report["jetson"] or any(is_jetson(gpu.capability) for gpu in gpus):
-        # JetPack's numbers are not those of the desktop drivers.
-        version = None
-    if number := cuda.get("cuda") or nvml.get("cuda"):
-        reported = f"{number // 1000}.{number % 1000 // 10}"
-    else:
-        reported = (listing.cuda if listing else None) or ""
-    if not reported and version:
-        reported = cuda_for_driver(version, windows=windows or report["wsl"])
-
-    driver = Driver(version, reported) if reported and (gpus or version) else None
-    if gpus and driver is None:
+    version = _driver_version(report, listing, gpus)
+    cuda = _cuda_version(report, listing)
+    if version and not cuda:
+        cuda = cuda_for_driver(version, windows=windows or report["wsl"])
+    driver = None
+    if cuda and (gpus or version):
+        driver = Driver(version, cuda)
+    elif gpus:
         driver = newest_driver((gpu.capability for gpu in gpus), windows=windows)
-        notes.append(f"The driver does not tell its version. Assuming one for CUDA {driver.cuda}; --driver sets it.")
+        notes.append(
+            f"The driver does not report its version. Assuming one for CUDA {driver.cuda}. Use --driver to change it."
+        )
     mig = any(card.get("mig") for card in cards)
     return Inventory(driver, gpus, [card.get("uuid") for card in cards], notes, mig)
 
 
 def nvml_knows_the_cards(report: dict[str, Any]) -> bool:
-    cards = working_cards(report.get("nvml") or {})
+    """Tell whether NVML listed cards and gave the capability of each. Old drivers do not give capabilities."""
+    cards = working_cards(_answer(report, "nvml"))
     return bool(cards) and all(card["capability"] for card in cards)
 
 
@@ -96,9 +76,64 @@ def working_cards(answer: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def to_gpu(card: dict[str, Any]) -> Gpu:
+    """Convert a card from the probe's report. A missing capability is looked up by the card's name."""
     name = card["name"] or "NVIDIA card"
     capability = Capability(*card["capability"]) if card["capability"] else identify(name).capability
     return Gpu(name, capability, card["memory_mib"], card.get("free_mib"))
+
+
+def _answer(report: dict[str, Any], source: str) -> dict[str, Any]:
+    """Return one source's answer. It is empty if the source is not installed or was not asked."""
+    return report.get(source) or {}
+
+
+def _best_card_list(report: dict[str, Any], listing: Listing | None) -> list[dict[str, Any]]:
+    """Return the cards from the best source: NVML if it gives capabilities, then CUDA, NVML and nvidia-smi."""
+    nvml_cards = working_cards(_answer(report, "nvml"))
+    if nvml_knows_the_cards(report):
+        return nvml_cards
+    smi_cards = [vars(card) for card in listing.cards] if listing else []
+    return working_cards(_answer(report, "cuda")) or nvml_cards or smi_cards
+
+
+def _card_errors(report: dict[str, Any]) -> list[str]:
+    """Return the error of each card that is listed but does not answer."""
+    # NVML also lists the cards that cannot be opened, so its list is the complete one.
+    cards = _answer(report, "nvml").get("cards") or _answer(report, "cuda").get("cards", ())
+    return [card["error"] for card in cards if "error" in card]
+
+
+def _refuse_first_fault(report: dict[str, Any], listing: Listing | None) -> None:
+    """Refuse if a source reported a fault of the driver. An error that only means "no card" is not a fault."""
+    nvml, cuda = _answer(report, "nvml"), _answer(report, "cuda")
+    faults = []
+    if nvml.get("code") != NVML_NO_GPU:
+        faults.append(nvml.get("error"))
+    faults += _card_errors(report)
+    if listing:
+        faults.append(listing.fault)
+    faults.append(_answer(report, "smi").get("error"))
+    if cuda.get("code") not in (CUDA_NO_DEVICE, CUDA_STUB_LIBRARY):
+        faults.append(cuda.get("error"))
+    for fault in faults:
+        if fault:
+            raise driver_broken(fault)
+
+
+def _driver_version(report: dict[str, Any], listing: Listing | None, gpus: list[Gpu]) -> str | None:
+    if report["jetson"] or any(is_jetson(gpu.capability) for gpu in gpus):
+        # JetPack's version numbers cannot be compared with those of the desktop drivers.
+        return None
+    from_smi = listing.driver if listing else None
+    return _answer(report, "nvml").get("driver") or from_smi or _kernel_module_version(report)
+
+
+def _cuda_version(report: dict[str, Any], listing: Listing | None) -> str | None:
+    """Return the newest CUDA that the driver says it supports."""
+    number = _answer(report, "cuda").get("cuda") or _answer(report, "nvml").get("cuda")
+    if number:
+        return f"{number // 1000}.{number % 1000 // 10}"
+    return listing.cuda if listing else None
 
 
 def _kernel_module_version(report: dict[str, Any]) -> str | None:

@@ -1,4 +1,4 @@
-"""Runs the probe in a child process that can neither hang nor crash us."""
+"""Runs the probe in a child process, so that a driver that hangs or crashes cannot take conda with it."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from typing import Any
 from ..errors import Cause, Refusal
 from . import probe
 
-#: A driver that answers within this many seconds is waited for in silence.
+#: After this many seconds without an answer, the user is told what conda-gpu is waiting for.
 QUIET_SECONDS = 3.0
-LONGEST_WAIT = 3600
+MAX_SECONDS = 3600
 
 
 class Hung(Exception):
@@ -29,8 +29,8 @@ class Crashed(Exception):
     """The probe ended without an answer. The message says how."""
 
 
-class Wait:
-    """One time limit for several questions to the driver. It tells the user once what is being waited for."""
+class Deadline:
+    """A time limit that several runs of the probe share. If the wait is long, it tells the user why, once."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
@@ -38,10 +38,10 @@ class Wait:
         self._announced = False
 
     @property
-    def left(self) -> float:
+    def seconds_left(self) -> float:
         return max(0, self._start + self.seconds - time.monotonic())
 
-    def for_exit(self, child: subprocess.Popen[bytes]) -> int:
+    def wait_for_exit(self, child: subprocess.Popen[bytes]) -> int:
         """Return the child's exit status. Raises TimeoutExpired."""
         if not self._announced and self.seconds > QUIET_SECONDS:
             with suppress(subprocess.TimeoutExpired):
@@ -53,7 +53,7 @@ class Wait:
                 file=sys.stderr,
                 flush=True,
             )
-        return child.wait(self.left)
+        return child.wait(self.seconds_left)
 
 
 def configured_time_limit() -> int:
@@ -62,14 +62,14 @@ def configured_time_limit() -> int:
     from conda.base.context import context
 
     seconds: int = context.plugins.gpu_driver_timeout
-    if not 1 <= seconds <= LONGEST_WAIT:
-        message = f"plugins.gpu_driver_timeout is {seconds}, and must be a number of seconds from 1 to {LONGEST_WAIT}."
+    if not 1 <= seconds <= MAX_SECONDS:
+        message = f"plugins.gpu_driver_timeout is {seconds}, and must be a number of seconds from 1 to {MAX_SECONDS}."
         raise Refusal(Cause.BAD_INPUT, message)
     return seconds
 
 
-def run_probe(sources: Sequence[str], environment: Mapping[str, str], wait: Wait) -> dict[str, Any]:
-    """Return the probe's report. Raises Hung or Crashed."""
+def run_probe(sources: Sequence[str], environment: Mapping[str, str], deadline: Deadline) -> dict[str, Any]:
+    """Run the probe and return its report. With no `sources`, it asks all of them. Raises Hung or Crashed."""
     # A file, not a pipe: a process stuck inside the driver survives being killed, and would hold a pipe open.
     with tempfile.TemporaryFile() as output:
         child = subprocess.Popen(
@@ -77,11 +77,11 @@ def run_probe(sources: Sequence[str], environment: Mapping[str, str], wait: Wait
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,
-            env={**environment, probe.TIME_LIMIT_VARIABLE: str(wait.left)},
+            env={**environment, probe.TIME_LIMIT_VARIABLE: str(deadline.seconds_left)},
             start_new_session=True,
         )
         try:
-            status = wait.for_exit(child)
+            status = deadline.wait_for_exit(child)
         except subprocess.TimeoutExpired:
             status = None
         finally:
@@ -96,8 +96,16 @@ def run_probe(sources: Sequence[str], environment: Mapping[str, str], wait: Wait
                 return report
     if status is None:
         raise Hung
-    how = signal.strsignal(-status) if status < 0 else f"exit status {status:#x}" if status > 255 else None
-    raise Crashed(how or (lines[-1] if lines else f"exit status {status}"))
+    raise Crashed(_describe_crash(status, lines))
+
+
+def _describe_crash(status: int, output: Sequence[str]) -> str:
+    if status < 0:
+        return signal.strsignal(-status) or f"signal {-status}"
+    if status > 255:
+        # Windows reports a crash with a status such as 0xc0000005.
+        return f"exit status {status:#x}"
+    return output[-1] if output else f"exit status {status}"
 
 
 def _stop(child: subprocess.Popen[bytes]) -> None:
@@ -107,7 +115,7 @@ def _stop(child: subprocess.Popen[bytes]) -> None:
         if sys.platform == "win32":
             child.kill()
         else:
-            # The whole group, for the nvidia-smi that the probe may be waiting on.
+            # Kill the whole group, because the probe may be waiting on an nvidia-smi that hangs.
             os.killpg(child.pid, signal.SIGKILL)
     with suppress(subprocess.TimeoutExpired):
         child.wait(0.5)

@@ -1,4 +1,4 @@
-"""The ways in which an installed driver fails to answer, and what mends each."""
+"""Explains the errors of an installed driver, and says how to fix each."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import re
 from ..errors import Alternative, Cause, Refusal
 
 _REINSTALL = "Restart the computer. If that does not help, reinstall the NVIDIA driver."
-# By what NVML, CUDA or nvidia-smi said: what it means, and the mend.
+# Each row has a pattern for the error of NVML, CUDA or nvidia-smi, what the error means, and the fix.
 _FAULTS = (
     (
         r"CUDA error 802\b",
@@ -47,7 +47,7 @@ _FAULTS = (
     (
         r"not loaded|couldn.t communicate",
         "it is installed but not loaded",
-        "Restart the computer. If that does not help, reinstall the NVIDIA driver; on Linux, check that its kernel "
+        "Restart the computer. If that does not help, reinstall the NVIDIA driver. On Linux, check that its kernel "
         "module was built for the running kernel and that Secure Boot allows it.",
     ),
     (
@@ -67,14 +67,21 @@ _FAULTS = (
 
 
 def driver_broken(symptom: str, source: str | None = None) -> Refusal:
-    """The refusal for a driver that failed with `symptom`, here or on the machine that file `source` describes."""
-    meaning, mend = next(
-        ((meaning, mend) for pattern, meaning, mend in _FAULTS if re.search(pattern, symptom, re.IGNORECASE)),
-        ("it reports an error", _REINSTALL),
-    )
+    """Return the refusal for a driver that failed with the error `symptom`.
+
+    `source` names the file that describes the machine, if that is not this computer.
+    """
+    meaning, fix = _explain(symptom)
     where = f" of the machine in {source}" if source else ""
     return Refusal(
         Cause.DRIVER_BROKEN,
         f"The NVIDIA driver{where} does not work: {meaning} ({symptom.rstrip('.')}).",
-        [Alternative(mend), Alternative("To plan without asking the driver, give --gpu and --driver, or --cpu.")],
+        [Alternative(fix), Alternative("To plan without asking the driver, give --gpu and --driver, or --cpu.")],
     )
+
+
+def _explain(symptom: str) -> tuple[str, str]:
+    for pattern, meaning, fix in _FAULTS:
+        if re.search(pattern, symptom, re.IGNORECASE):
+            return meaning, fix
+    return "it reports an error", _REINSTALL

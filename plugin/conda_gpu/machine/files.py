@@ -9,38 +9,38 @@ from dataclasses import dataclass
 from ..documents import from_document
 from ..errors import Cause, Refusal
 from ..model import Machine
-from .appended import read_listings
-from .hosts import by_host
+from .hosts import split_by_host
 from .smi import Listing, read_listing
+from .smi_runs import read_listings
 
-_JSON = r'(?=\{\s*["}]|\{\s*\Z|\[\s*\{)'
+_JSON_START = r'(?=\{\s*["}]|\{\s*\Z|\[\s*\{)'
 # A saved terminal session has the command, and perhaps a prompt, around a document.
-_JSON_ON_A_LINE = re.compile(rf"^[ \t]*{_JSON}", re.MULTILINE)
-_JSON_AT_ONCE = re.compile(rf"[ \t,]*{_JSON}")
+_JSON_ON_A_LINE = re.compile(rf"^[ \t]*{_JSON_START}", re.MULTILINE)
+_JSON_RIGHT_HERE = re.compile(rf"[ \t,]*{_JSON_START}")
 
 
 @dataclass(frozen=True)
 class Computer:
-    #: The file's name, and which of its computers this is where it has several.
+    #: The file's name. If the file describes several computers, it also says which one this is.
     name: str
     description: Machine | Listing
 
 
 def read_computers(name: str, text: str) -> tuple[list[Computer], list[str]]:
-    """Return at least one computer, and a note on each host in the file that did not answer."""
+    """Return at least one computer, and a note for each host in the file that did not answer."""
     found: list[tuple[str, Machine | Listing]] = []
     notes = []
     # Files that were joined keep their byte-order marks.
-    for host, part in by_host(text.replace("\ufeff", ""), _describes_a_machine).items():
+    for host, part in split_by_host(text.replace("\ufeff", ""), _describes_a_machine).items():
         source = f"{name} ({host})" if host else name
         documents, rest = _split_off_json(part, source)
-        described: list[tuple[str, Machine | Listing]] = [_machine(document, source) for document in documents]
+        described: list[tuple[str, Machine | Listing]] = [_parse_document(document, source) for document in documents]
         described += [("", listing) for listing in read_listings(rest)]
         found += [(host or label, description) for label, description in described]
         if host and not described:
             notes.append(f"{source} is left out, as it shows no output of nvidia-smi.")
     if not found:
-        problem = "is neither of the forms that --machine reads" if text.strip() else "is empty"
+        problem = "is not in a format that --machine reads" if text.strip() else "is empty"
         advice = "Save the output of `conda gpu-info --json` or of `nvidia-smi` on that machine."
         raise Refusal(Cause.BAD_INPUT, f"{name} {problem}. {advice}")
     if len(found) == 1:
@@ -61,7 +61,10 @@ def _split_off_json(text: str, source: str) -> tuple[list[object], str]:
     documents: list[object] = []
     around = []
     position = 0
-    while start := _JSON_AT_ONCE.match(text, position) or _JSON_ON_A_LINE.search(text, position):
+    while True:
+        start = _JSON_RIGHT_HERE.match(text, position) or _JSON_ON_A_LINE.search(text, position)
+        if not start:
+            break
         around.append(text[position : start.start()])
         try:
             document, position = json.JSONDecoder().raw_decode(text, start.end())
@@ -73,10 +76,12 @@ def _split_off_json(text: str, source: str) -> tuple[list[object], str]:
     return documents, "\n".join([*around, text[position:]])
 
 
-def _machine(document: object, source: str) -> tuple[str, Machine]:
-    """Read a document's label, which may be empty, and its machine."""
+def _parse_document(document: object, source: str) -> tuple[str, Machine]:
+    """Return a JSON document's label, which may be empty, and its machine."""
     fields = document if isinstance(document, dict) else {}
     if "exception_name" in fields:
         raise Refusal(Cause.BAD_INPUT, f"{source} holds an error, not a machine: {fields.get('message')}")
     label = fields.get("label")
-    return label if isinstance(label, str) and label.isprintable() else "", from_document(document, source)
+    if not (isinstance(label, str) and label.isprintable()):
+        label = ""
+    return label, from_document(document, source)

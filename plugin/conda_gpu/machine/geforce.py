@@ -1,7 +1,7 @@
-"""The names of GeForce cards by PCI device id, which is all that Windows knows of a card with no driver.
+"""Names GeForce cards by their PCI device id, which is all that Windows knows of a card with no driver.
 
-From the 700 series on. Memory sizes and laptop variants share their card's name. Model-written, then compared with
-the PCI ID database (pci.ids) of June 2025.
+The table starts at the 700 series. Memory sizes and laptop variants share their card's name. It was model-written,
+then compared with the PCI ID database (pci.ids) of June 2025.
 """
 
 from __future__ import annotations
@@ -38,9 +38,11 @@ _MODELS = {
 
 
 def names() -> dict[int, str]:
-    return {
-        int(device_id, 16): f"{series} {model}"
-        for series, models in _MODELS.items()
-        for model, ids in (entry.strip().split("=") for entry in models.split(","))
-        for device_id in ids.split()
-    }
+    """Return the card's name for each PCI device id."""
+    by_id = {}
+    for series, models in _MODELS.items():
+        for entry in models.split(","):
+            model, device_ids = entry.strip().split("=")
+            for device_id in device_ids.split():
+                by_id[int(device_id, 16)] = f"{series} {model}"
+    return by_id

@@ -1,4 +1,4 @@
-"""Splits the output of a command that ran on several hosts, by the names that the tool put on it."""
+"""Splits the output of a command that ran on several hosts, using the host names that pdsh and its like add."""
 
 from __future__ import annotations
 
@@ -18,23 +18,28 @@ _HEADING = re.compile(
     rf"|^({_NAME}) \| (?:CHANGED|SUCCESS|FAILED|UNREACHABLE)\b",
     re.MULTILINE,
 )
-# pdsh, clush and `srun --label`. The first two put their own name before what they say about a host.
+# pdsh, clush and `srun --label` start each line with the host. pdsh and clush put their own name before their errors.
 _PREFIX = re.compile(r" *(?:(?:pdsh@[\w.-]+|clush): )?(\w[\w.@-]{0,200}):(?:\s|$)")
-# Words that begin a message or a remark.
-_NO_HOST = re.compile(r"(?:ba|z|k|da|t?c)?sh|fish|sudo|srun|nvidia-smi|error|warning|note|gpu|card|name", re.IGNORECASE)
+# These words look like a host's prefix, but begin an error message or a remark.
+_NOT_A_HOST = re.compile(
+    r"(?:ba|z|k|da|t?c)?sh|fish|sudo|srun|nvidia-smi|error|warning|note|gpu|card|name", re.IGNORECASE
+)
 
 
-def by_host(text: str, describes_a_machine: Callable[[str], bool]) -> dict[str, str]:
-    """Return each host's part of the text. What belongs to no host is under the empty name."""
+def split_by_host(text: str, describes_a_machine: Callable[[str], bool]) -> dict[str, str]:
+    """Return each host's part of the text. Text that belongs to no host is under the empty name.
 
-    def tried(split: Callable[[str], dict[str, str]], whole: str) -> dict[str, str]:
+    A split is used only if `describes_a_machine` accepts some host's part, since other text can look like host names.
+    """
+
+    def split_if_useful(split: Callable[[str], dict[str, str]], whole: str) -> dict[str, str]:
         parts = split(whole)
         found_a_host = any(host and describes_a_machine(part) for host, part in parts.items())
         return parts if found_a_host else {"": whole}
 
     hosts: dict[str, str] = {}
-    for heading, section in tried(_by_heading, text).items():
-        for prefix, part in tried(_by_prefix, section).items():
+    for heading, section in split_if_useful(_by_heading, text).items():
+        for prefix, part in split_if_useful(_by_prefix, section).items():
             host = ", ".join(filter(None, [heading, prefix]))
             hosts[host] = f"{hosts[host]}\n{part}" if host in hosts else part
     return hosts
@@ -42,21 +47,23 @@ def by_host(text: str, describes_a_machine: Callable[[str], bool]) -> dict[str, 
 
 def _by_heading(text: str) -> dict[str, str]:
     pieces = defaultdict(list)
-    host, start = "", 0
+    host = ""
+    start = 0
     for heading in _HEADING.finditer(text):
         pieces[host].append(text[start : heading.start()])
-        host, start = next(filter(None, heading.groups())), heading.end()
+        host = next(filter(None, heading.groups()))
+        start = heading.end()
     pieces[host].append(text[start:])
-    return {host: "\n".join(each) for host, each in pieces.items()}
+    return {host: "\n".join(parts) for host, parts in pieces.items()}
 
 
 def _by_prefix(text: str) -> dict[str, str]:
-    """Sort out lines that each begin with their host's name. The hosts' lines may be interleaved."""
+    """Group the lines by the host name that begins each. The hosts' lines may be interleaved."""
     lines = defaultdict(list)
     for line in text.split("\n"):
         prefix = _PREFIX.match(line)
-        if prefix and not _NO_HOST.fullmatch(prefix[1]):
+        if prefix and not _NOT_A_HOST.fullmatch(prefix[1]):
             lines[prefix[1]].append(line[prefix.end() :])
         else:
             lines[""].append(line)
-    return {host: "\n".join(each) for host, each in lines.items()}
+    return {host: "\n".join(parts) for host, parts in lines.items()}

@@ -1,4 +1,4 @@
-"""Reads the computer that we run on."""
+"""Detects the driver and the cards of this computer."""
 
 from __future__ import annotations
 
@@ -25,16 +25,17 @@ from .answers import (
     take_inventory,
     working_cards,
 )
-from .child import Crashed, Hung, Wait, configured_time_limit, run_probe
+from .child import Crashed, Deadline, Hung, configured_time_limit, run_probe
 from .faults import driver_broken
-from .visibility import MIG_NOTE, VARIABLE, as_cuda_lists, by_the_variable
+from .visibility import MIG_NOTE, VARIABLE, visible_by_cuda, visible_by_variable
 
-_CONTAINER_MARKS = (Path("/.dockerenv"), Path("/run/.containerenv"))
+_CONTAINER_FILES = (Path("/.dockerenv"), Path("/run/.containerenv"))
 _CONTAINER_NOTE = "This container was started without the host's NVIDIA cards."
 _STUB_NOTE = "The toolkit's stub of libcuda is found before the driver's own"
-_ORDER = "CUDA_DEVICE_ORDER"
-_ORDERS = ("FASTEST_FIRST", "PCI_BUS_ID")
-#: Why a healthy driver shows no card, by how a note begins: the cause, the headline and the fix.
+_ORDER_VARIABLE = "CUDA_DEVICE_ORDER"
+_VALID_ORDERS = ("FASTEST_FIRST", "PCI_BUS_ID")
+#: The reasons why a healthy driver may show no card. A key is the start of one of a machine's notes.
+#: Its value is the cause, the first sentence and the fix for the refusal.
 _OBSTACLES = {
     VARIABLE: (
         Cause.HIDDEN_GPU,
@@ -52,12 +53,16 @@ _OBSTACLES = {
         "Ask the administrator for a MIG instance, or to turn MIG off with `sudo nvidia-smi -mig 0`.",
     ),
     _STUB_NOTE: (Cause.WRONG_LIBRARY, "CUDA does not start.", "Take the stub's folder out of LD_LIBRARY_PATH."),
-    _ORDER: (Cause.MISSPELT_VARIABLE, "CUDA does not start.", f"Set {_ORDER} to {' or '.join(_ORDERS)}, or unset it."),
+    _ORDER_VARIABLE: (
+        Cause.MISSPELT_VARIABLE,
+        "CUDA does not start.",
+        f"Set {_ORDER_VARIABLE} to {' or '.join(_VALID_ORDERS)}, or unset it.",
+    ),
 }
 
 
 def this_platform() -> str:
-    """conda's name for this computer's platform."""
+    """Return conda's name for this computer's platform."""
     if sys.platform == "win32":
         # Windows on Arm runs win-64 programs, and has no other kind of conda.
         return "win-64"
@@ -66,142 +71,155 @@ def this_platform() -> str:
 
 
 def without_cards() -> Machine:
-    """This computer, as far as it can be known without touching the driver."""
+    """Describe this computer without touching the driver."""
     host = probe.host()
     return Machine(this_platform(), None, (), host["glibc"], host["avx"], host["wsl"], local=True)
 
 
 def detect(*, time_limit: float | None = None) -> Machine:
-    """Read this computer, with the cards that CUDA shows. Refuses where a driver is installed and does not work.
+    """Describe this computer, with the cards that CUDA shows. Refuse if a driver is installed but does not work.
 
-    `time_limit` is the seconds for all questions to the driver together. By default, conda's settings give it.
+    `time_limit` is the total number of seconds to wait for the driver. By default it comes from conda's settings.
     """
     machine = without_cards()
-    cuda = _override("CONDA_OVERRIDE_CUDA", r"(\d\d?)(?:\.(\d\d?))?(?:\.\d+)?", "12.4")
-    arch = _override("CONDA_OVERRIDE_CUDA_ARCH", r"(\d\d?)\.(\d)[af]?", "8.6")
+    cuda = _read_override("CONDA_OVERRIDE_CUDA", r"(\d\d?)(?:\.(\d\d?))?(?:\.\d+)?", "12.4")
+    arch = _read_override("CONDA_OVERRIDE_CUDA_ARCH", r"(\d\d?)\.(\d)[af]?", "8.6")
     for name, value in ("CONDA_OVERRIDE_CUDA", cuda), ("CONDA_OVERRIDE_CUDA_ARCH", arch):
         if value == "":
             return replace(machine, local=False, notes=(f"{name} is set and empty, which means no GPU.",))
 
     if not (cuda and arch):
-        machine = _with_cards(machine, Wait(time_limit or configured_time_limit()))
+        machine = _with_cards(machine, Deadline(time_limit or configured_time_limit()))
     if arch:
         gpu = Gpu(f"compute {arch} card", Capability.parse(arch))
-        note = f"CONDA_OVERRIDE_CUDA_ARCH stands in for the cards: compute capability {arch}."
+        note = f"Assuming a card of compute capability {arch}, as CONDA_OVERRIDE_CUDA_ARCH says."
         machine = replace(machine, gpus=(gpu,), local=False, notes=(note,))
         if not (cuda or machine.driver):
             driver = newest_driver([gpu.capability], windows=machine.windows or machine.wsl)
-            note = f"Assuming the newest driver for that card (CUDA {driver.cuda}); CONDA_OVERRIDE_CUDA sets another."
+            note = f"Assuming the card's newest driver (CUDA {driver.cuda}). Set CONDA_OVERRIDE_CUDA to change it."
             machine = replace(machine, driver=driver, notes=(*machine.notes, note))
     if cuda:
-        note = f"CONDA_OVERRIDE_CUDA stands in for the driver: CUDA {cuda}."
+        note = f"Assuming a driver for CUDA {cuda}, as CONDA_OVERRIDE_CUDA says."
         machine = replace(machine, driver=Driver(None, cuda), notes=(*machine.notes, note))
     return machine
 
 
 def cuda_error(variables: Mapping[str, str]) -> int | str | None:
-    """CUDA's error code, or what else befell it, when a program starts with these variables. NVML may work without."""
-    wait = Wait(configured_time_limit())
+    """Start CUDA with these environment variables, and return its error. CUDA can fail even where NVML works.
+
+    The result is CUDA's error code, a description of any other failure, or None if CUDA starts.
+    """
+    deadline = Deadline(configured_time_limit())
     try:
-        answer = run_probe(["cuda"], variables, wait)["cuda"]
+        answer = run_probe(["cuda"], variables, deadline)["cuda"]
     except Hung:
-        return f"no answer in {wait.seconds:g} seconds"
+        return f"no answer in {deadline.seconds:g} seconds"
     except Crashed as crash:
         return f"the process that asked it crashed: {crash}"
-    return answer.get("code") or answer.get("error") if answer else NO_CUDA_LIBRARY
+    if not answer:
+        return NO_CUDA_LIBRARY
+    error: int | str | None = answer.get("code") or answer.get("error")
+    return error
 
 
 def require_gpu(machine: Machine) -> None:
     """Refuse a machine that has no card to plan for."""
     if machine.gpus:
         return
-    ways = [
+    alternatives = [
         Alternative('To plan for another machine, name its card (--gpu "RTX 3060") or give its file (--machine FILE).'),
         Alternative("For an environment that runs on the processor alone, add --cpu."),
     ]
-    cause, headline = Cause.NO_GPU, "No usable NVIDIA GPU was found."
+    cause = Cause.NO_GPU
+    headline = "No usable NVIDIA GPU was found."
     for start, obstacle in _OBSTACLES.items():
         if any(note.startswith(start) for note in machine.notes):
             cause, headline, fix = obstacle
-            ways.insert(0, Alternative(fix))
+            alternatives.insert(0, Alternative(fix))
             break
-    options = "Without one, use --gpu or --machine to describe another machine, or --cpu."
-    raise Refusal(cause, " ".join([headline, *machine.notes, options]), ways)
+    options = "To plan without a GPU here, describe another machine with --gpu or --machine, or use --cpu."
+    raise Refusal(cause, " ".join([headline, *machine.notes, options]), alternatives)
 
 
-def _override(name: str, pattern: str, example: str) -> str | None:
-    """The variable as `major.minor`; empty if it is set to nothing; None if it is not set."""
-    value = os.environ.get(name)
-    if value is None or not (value := value.strip()):
-        return value
-    if not (match := re.fullmatch(pattern, value, re.ASCII)):
+def _read_override(name: str, pattern: str, example: str) -> str | None:
+    """Return a CONDA_OVERRIDE variable as `major.minor`. Return "" if it is set but empty, and None if it is unset."""
+    if name not in os.environ:
+        return None
+    value = os.environ[name].strip()
+    if not value:
+        return ""
+    match = re.fullmatch(pattern, value, re.ASCII)
+    if not match:
         raise Refusal(Cause.BAD_INPUT, f"{name} is {value!r}, and must be a version such as {example}, or empty.")
     return f"{int(match[1])}.{int(match[2] or 0)}"
 
 
-def _with_cards(machine: Machine, wait: Wait) -> Machine:
+def _with_cards(machine: Machine, deadline: Deadline) -> Machine:
     try:
-        report = _ask(os.environ, wait)
-        found = take_inventory(_with_hidden_cards(report, wait), windows=machine.windows)
-        if found.gpus:
-            gpus, notes = _usable_cards(found, report, wait)
-            notes = [*found.notes, *notes]
+        report = _probe_all_sources(os.environ, deadline)
+        inventory = take_inventory(_with_hidden_cards(report, deadline), windows=machine.windows)
+        if inventory.gpus:
+            gpus, notes = _usable_cards(inventory, report, deadline)
+            notes = [*inventory.notes, *notes]
         else:
-            gpus, notes = [], _why_no_cards(machine, found.driver, report)
+            gpus = []
+            notes = _why_no_cards(machine, inventory.driver, report)
     except Hung:
-        raise driver_broken(f"no answer in {wait.seconds:g} seconds") from None
+        raise driver_broken(f"no answer in {deadline.seconds:g} seconds") from None
     except Crashed as crash:
         raise driver_broken(f"the process that asked it crashed: {crash}") from None
-    return replace(machine, driver=found.driver, gpus=tuple(gpus), notes=tuple(notes))
+    return replace(machine, driver=inventory.driver, gpus=tuple(gpus), notes=tuple(notes))
 
 
-def _ask(environment: Mapping[str, str], wait: Wait) -> dict[str, Any]:
+def _probe_all_sources(environment: Mapping[str, str], deadline: Deadline) -> dict[str, Any]:
     """Ask every source in one process, since each process may have to wake the cards again."""
     try:
-        return run_probe([], environment, wait)
+        return run_probe([], environment, deadline)
     except Crashed as crash:
-        # Frameworks compute through CUDA alone, so a crash that is NVML's own need not stop the user.
-        return {**run_probe(["cuda"], environment, wait), "nvml": {"error": f"NVML crashed: {crash}"}}
+        # Frameworks compute through CUDA alone, so a crash that happens only in NVML need not stop the user.
+        return {**run_probe(["cuda"], environment, deadline), "nvml": {"error": f"NVML crashed: {crash}"}}
 
 
-def _with_hidden_cards(report: dict[str, Any], wait: Wait) -> dict[str, Any]:
-    """Complete a report in which only CUDA knows the cards, and a variable may have hidden some."""
-    if nvml_knows_the_cards(report) or not report["cuda"] or not (VARIABLE in os.environ or _ORDER in os.environ):
+def _with_hidden_cards(report: dict[str, Any], deadline: Deadline) -> dict[str, Any]:
+    """Ask CUDA again without the variables that can hide cards, if NVML could not give the complete list."""
+    may_hide_cards = VARIABLE in os.environ or _ORDER_VARIABLE in os.environ
+    if nvml_knows_the_cards(report) or not report["cuda"] or not may_hide_cards:
         return report
-    answer = run_probe(["cuda"], _environment_without(VARIABLE, _ORDER), wait)["cuda"]
+    answer = run_probe(["cuda"], _environment_without(VARIABLE, _ORDER_VARIABLE), deadline)["cuda"]
     return {**report, "cuda": answer} if working_cards(answer) else report
 
 
-def _usable_cards(found: Inventory, report: dict[str, Any], wait: Wait) -> tuple[list[Gpu], list[str]]:
-    """Return the cards that CUDA gives to a program, and notes on the others. Refuses where CUDA is broken."""
+def _usable_cards(inventory: Inventory, report: dict[str, Any], deadline: Deadline) -> tuple[list[Gpu], list[str]]:
+    """Return the cards that CUDA gives to a program, and notes on the others. Refuse if CUDA is broken."""
     answer = report["cuda"]
     if answer is None:
         if report.get("nvml"):
             raise driver_broken(NO_CUDA_LIBRARY)
-        gpus, notes = by_the_variable(found)
+        gpus, notes = visible_by_variable(inventory)
         return gpus, [*notes, "Only nvidia-smi answers. No framework can use a card until it finds the CUDA library."]
     code = answer.get("code")
     if code in CUDA_BUSY:
-        gpus, notes = by_the_variable(found)
+        gpus, notes = visible_by_variable(inventory)
         return gpus, [*notes, f"The cards are busy or full at the moment ({answer['error']})."]
     if code == CUDA_STUB_LIBRARY:
         return [], [f"{_STUB_NOTE}: {answer['library'] or 'libcuda'}."]
     cards = working_cards(answer)
     none_listed = code == CUDA_NO_DEVICE or answer.get("cards") == []
-    if cards or (none_listed and (VARIABLE in os.environ or found.mig)):
-        return as_cuda_lists(found, cards)
-    if _order_stops_cuda(wait):
-        return [], [f"{_ORDER} is {os.environ[_ORDER]!r}, which CUDA rejects."]
-    raise driver_broken(_symptom(answer))
+    if cards or (none_listed and (VARIABLE in os.environ or inventory.mig)):
+        return visible_by_cuda(inventory, cards)
+    if _order_stops_cuda(deadline):
+        return [], [f"{_ORDER_VARIABLE} is {os.environ[_ORDER_VARIABLE]!r}, which CUDA rejects."]
+    raise driver_broken(_cuda_symptom(answer))
 
 
-def _order_stops_cuda(wait: Wait) -> bool:
-    if _ORDER not in os.environ or os.environ[_ORDER] in _ORDERS:
+def _order_stops_cuda(deadline: Deadline) -> bool:
+    """Tell whether CUDA_DEVICE_ORDER has an invalid value, and CUDA works once the variable is unset."""
+    if _ORDER_VARIABLE not in os.environ or os.environ[_ORDER_VARIABLE] in _VALID_ORDERS:
         return False
-    return bool(working_cards(run_probe(["cuda"], _environment_without(_ORDER), wait)["cuda"]))
+    return bool(working_cards(run_probe(["cuda"], _environment_without(_ORDER_VARIABLE), deadline)["cuda"]))
 
 
-def _symptom(answer: dict[str, Any]) -> str:
+def _cuda_symptom(answer: dict[str, Any]) -> str:
     """Say how CUDA failed, on a computer that has cards."""
     if answer.get("code") == CUDA_NO_DEVICE or answer.get("cards") == []:
         return f"CUDA error {CUDA_NO_DEVICE}: CUDA finds none of the cards that the driver lists"
@@ -214,7 +232,7 @@ def _environment_without(*names: str) -> dict[str, str]:
 
 
 def _why_no_cards(machine: Machine, driver: Driver | None, report: dict[str, Any]) -> list[str]:
-    if report["kernel_module"] and not report.get("nvml") and any(mark.exists() for mark in _CONTAINER_MARKS):
+    if report["kernel_module"] and not report.get("nvml") and any(mark.exists() for mark in _CONTAINER_FILES):
         return [_CONTAINER_NOTE]
     if driver:
         return [f"NVIDIA driver {driver.version} is installed, and lists no card."]
@@ -222,17 +240,20 @@ def _why_no_cards(machine: Machine, driver: Driver | None, report: dict[str, Any
         return ["macOS has no CUDA."]
     if machine.wsl:
         return ["WSL shows no NVIDIA driver. It needs WSL2, and the driver installed in Windows, not in Linux."]
-    notes = [_driver_to_get(device, windows=machine.windows) for device in dict.fromkeys(pci.nvidia_devices())]
+    notes = [_install_driver_note(device, windows=machine.windows) for device in dict.fromkeys(pci.nvidia_devices())]
     return notes or ["No NVIDIA driver is installed, and the system lists no NVIDIA card."]
 
 
-def _driver_to_get(device: pci.Device, *, windows: bool) -> str:
-    card, wanted = device.name, "the current driver"
+def _install_driver_note(device: pci.Device, *, windows: bool) -> str:
+    card = device.name
+    wanted = "the current driver"
     if device.capability:
         card += f" (compute {device.capability})"
-        if last := last_driver(device.capability, windows=windows):
+        last = last_driver(device.capability, windows=windows)
+        first = first_driver(device.capability, windows=windows)
+        if last:
             wanted = f"driver {last}, of the last series that supports it,"
-        elif first := first_driver(device.capability, windows=windows):
+        elif first:
             wanted += f" ({first} or newer)"
     where = "https://www.nvidia.com/drivers" if windows else "your distribution's packages"
     return f"The system lists {card}, but no NVIDIA driver is installed. Install {wanted} from {where}."

@@ -1,6 +1,6 @@
-"""The program that runs on a compute node: it prints that machine as one line of JSON.
+"""Runs on a compute node, and prints that machine as one line of JSON.
 
-python -m conda_gpu.machine.node SECONDS [--cpu]
+Usage: python -m conda_gpu.machine.node SECONDS [--cpu]
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The NVIDIA cards that the operating system sees, which it does with no driver installed."""
+"""Lists the NVIDIA cards that the operating system sees. This works with no driver installed."""
 
 from __future__ import annotations
 
@@ -36,7 +36,8 @@ if sys.platform == "win32":
     def _display_devices() -> Iterator[tuple[int, str | None]]:
         root = r"SYSTEM\CurrentControlSet\Enum\PCI"
         for kind in _subkeys(root):
-            if not (device := re.match(r"VEN_10DE&DEV_([0-9A-F]{4})", kind, re.IGNORECASE)):
+            device = re.match(r"VEN_10DE&DEV_([0-9A-F]{4})", kind, re.IGNORECASE)
+            if not device:
                 continue
             for instance in _subkeys(rf"{root}\{kind}"):
                 path = rf"{root}\{kind}\{instance}"
@@ -67,10 +68,13 @@ else:
                     yield device, _listed_name(device)
 
     def _listed_name(device_id: int) -> str | None:
-        """The name that lspci would print, where its list is installed."""
+        """Return the name that lspci would print, if its list of names is installed."""
         for path in NAME_LISTS:
             with suppress(OSError):
                 vendor = re.search(r"^10de .*\n((?:[\t#].*\n)*)", path.read_text("utf-8", "replace"), re.MULTILINE)
-                if vendor and (entry := re.search(rf"^\t{device_id:04x} .*\[(.*)\]", vendor[1], re.MULTILINE)):
+                if not vendor:
+                    continue
+                entry = re.search(rf"^\t{device_id:04x} .*\[(.*)\]", vendor[1], re.MULTILINE)
+                if entry:
                     return entry[1]
         return None

@@ -5,7 +5,7 @@ A driver can hang or crash its caller, so this runs in a child process. It stand
     python probe.py [nvml] [cuda] [smi]
 
 With no arguments it asks NVML and CUDA, and then nvidia-smi if the driver version or the cards are still unknown.
-A source's answer has `error` where it failed, and is null where its library or program is not installed.
+A source's answer has the key `error` if it failed. The answer is null if the source is not installed.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ import os
 import sys
 import time
 
+# Not imported from typing, which is slow to load.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -34,7 +35,7 @@ STARTED = time.monotonic()
 
 
 def host() -> dict[str, Any]:
-    """What can be known without touching the driver."""
+    """Describe the system without touching the driver."""
     return {
         "glibc": _glibc(),
         "avx": _avx(),
@@ -44,8 +45,9 @@ def host() -> dict[str, Any]:
 
 
 def nvml() -> dict[str, Any] | None:
+    """Ask NVML, NVIDIA's management library. It lists every card, whatever CUDA_VISIBLE_DEVICES says."""
     if sys.platform == "win32":
-        library = _load(*_windows_homes("nvml.dll"))
+        library = _load(*_windows_paths("nvml.dll"))
     else:
         library = _load("libnvidia-ml.so.1", f"{WSL_LIBRARIES}/libnvidia-ml.so.1")
     if library is None:
@@ -58,7 +60,7 @@ def nvml() -> dict[str, Any] | None:
     pynvml.nvmlLib = library
 
     def ask(call: str, *arguments: object) -> Any:
-        """None where this driver, this card or this pynvml does not have the call."""
+        """Call a pynvml function. Return None if this driver, this card or this pynvml does not support it."""
         try:
             answer = getattr(pynvml, call)(*arguments)
         except (pynvml.NVMLError, AttributeError, UnicodeDecodeError):
@@ -66,14 +68,7 @@ def nvml() -> dict[str, Any] | None:
         return answer.decode(errors="replace") if isinstance(answer, bytes) else answer
 
     try:
-        try:
-            pynvml.nvmlInit()
-        except pynvml.NVMLError as error:
-            # pynvml starts with nvmlInitWithFlags, which old drivers lack.
-            if error.value != NVML_FUNCTION_NOT_FOUND:
-                raise
-            if code := library.nvmlInit_v2():
-                raise pynvml.NVMLError(code) from None
+        _start_nvml(pynvml, library)
         count = pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError as error:
         return {"error": str(error), "code": error.value}
@@ -99,9 +94,21 @@ def nvml() -> dict[str, Any] | None:
     return {"driver": ask("nvmlSystemGetDriverVersion"), "cuda": ask("nvmlSystemGetCudaDriverVersion"), "cards": cards}
 
 
+def _start_nvml(pynvml: Any, library: ctypes.CDLL) -> None:
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError as error:
+        # pynvml calls nvmlInitWithFlags, which old drivers lack.
+        if error.value != NVML_FUNCTION_NOT_FOUND:
+            raise
+        code = library.nvmlInit_v2()
+        if code:
+            raise pynvml.NVMLError(code) from None
+
+
 def cuda_library() -> ctypes.CDLL | None:
     if sys.platform == "win32":
-        return _load(_windows_homes("nvcuda.dll")[0], "nvcuda64.dll", "nvcuda.dll")
+        return _load(_windows_paths("nvcuda.dll")[0], "nvcuda64.dll", "nvcuda.dll")
     return _load("libcuda.so.1", f"{WSL_LIBRARIES}/libcuda.so.1", "/usr/lib64/nvidia/libcuda.so.1")
 
 
@@ -115,7 +122,8 @@ def cuda() -> dict[str, Any] | None:
         return None
     version, count = ctypes.c_int(), ctypes.c_int()
     library.cuDriverGetVersion(ctypes.byref(version))
-    if code := library.cuInit(0) or library.cuDeviceGetCount(ctypes.byref(count)):
+    code = library.cuInit(0) or library.cuDeviceGetCount(ctypes.byref(count))
+    if code:
         return {"error": f"CUDA error {code}", "code": code, "cuda": version.value, "library": _cuda_path()}
     cards: list[dict[str, Any]] = []
     for index in range(count.value):
@@ -157,19 +165,19 @@ def _cuda_path() -> str | None:
 
 
 def smi() -> dict[str, Any] | None:
-    """The text of `nvidia-smi -q`, the one layout that every release has and that cuts no names."""
+    """Return the text of `nvidia-smi -q`. Every release has that layout, and it does not shorten names."""
     import shutil
     import subprocess
 
     if sys.platform == "win32":
-        # Not by PATH: there, Windows would look in the current folder first.
-        places = _windows_homes("nvidia-smi.exe")
+        # PATH is not searched, because Windows would look in the current folder first.
+        places = _windows_paths("nvidia-smi.exe")
     else:
         places = ["nvidia-smi", f"{WSL_LIBRARIES}/nvidia-smi"]
     program = next(filter(None, map(shutil.which, places)), None)
     if program is None:
         return None
-    # It stops a second before the caller does, so that the other sources' answers are not lost.
+    # Give up a second before the caller does, so that the other sources' answers are not lost.
     seconds = float(os.environ.get(TIME_LIMIT_VARIABLE, "90")) - (time.monotonic() - STARTED) - 1
     try:
         done = subprocess.run([program, "-q"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=seconds)
@@ -185,6 +193,7 @@ SOURCES: dict[str, Callable[[], dict[str, Any] | None]] = {"nvml": nvml, "cuda":
 
 
 def report(sources: list[str]) -> dict[str, Any]:
+    """Ask each source in turn. nvidia-smi is skipped if the others gave the driver's version and the cards."""
     answers = host()
     driver_known = cards_known = False
     for source in sources:
@@ -198,20 +207,25 @@ def report(sources: list[str]) -> dict[str, Any]:
         answers[source] = answer
         if answer and "cards" in answer:
             driver_known = driver_known or bool(answer.get("driver")) or answers["jetson"]
-            cards = answer["cards"]
-            cards_known = cards_known or bool(answer["cuda"] and cards and all(c.get("capability") for c in cards))
+            cards_known = cards_known or _has_cuda_and_capabilities(answer)
     answers["kernel_module"] = _read("/proc/driver/nvidia/version").partition("\n")[0]
     return answers
 
 
-def _windows_homes(name: str) -> list[str]:
-    """Where DCH drivers put a file, then where older drivers did."""
+def _has_cuda_and_capabilities(answer: dict[str, Any]) -> bool:
+    cards = answer["cards"]
+    return bool(answer["cuda"] and cards and all(card.get("capability") for card in cards))
+
+
+def _windows_paths(name: str) -> list[str]:
+    """Return the path of a driver's file under current (DCH) drivers, and then its path under older ones."""
     system = os.environ.get("WINDIR", r"C:\Windows")
     programs = os.environ.get("PROGRAMW6432") or os.environ.get("PROGRAMFILES", r"C:\Program Files")
     return [rf"{system}\System32\{name}", rf"{programs}\NVIDIA Corporation\NVSMI\{name}"]
 
 
 def _load(*places: str) -> ctypes.CDLL | None:
+    """Load the first of these libraries that exists."""
     for place in places:
         try:
             return ctypes.CDLL(place)
@@ -238,7 +252,7 @@ def _glibc() -> str | None:
 
 
 def _avx() -> bool:
-    """False only for an x86 processor that is known to lack AVX."""
+    """Return False only for an x86 processor that is known to lack AVX."""
     if sys.platform == "win32":
         kernel = ctypes.WinDLL("kernel32")
         # The first call knows of AVX only from Windows 10 2004 on.
@@ -256,5 +270,5 @@ if __name__ == "__main__":
     if sys.platform == "win32":
         # A dialog about a damaged DLL would wait for a click.
         ctypes.WinDLL("kernel32").SetErrorMode(SEM_NO_ERROR_DIALOGS)
-    # On a line of its own, since some driver libraries print warnings to standard output.
+    # Start a new line, because some driver libraries print warnings to standard output.
     print("\n" + json.dumps(report(sys.argv[1:] or list(SOURCES))), flush=True)

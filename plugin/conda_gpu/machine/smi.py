@@ -1,4 +1,4 @@
-"""Reads what nvidia-smi prints: its tables, `-L`, `-q`, `-q -x`, `--query-gpu` and its failures."""
+"""Parses the output of nvidia-smi: its tables, `-L`, `-q`, `-q -x`, `--query-gpu` and its error messages."""
 
 from __future__ import annotations
 
@@ -27,10 +27,12 @@ class Card:
 
 @dataclass(frozen=True)
 class Listing:
+    """What nvidia-smi's output says about one computer."""
+
     cards: tuple[Card, ...]
     driver: str | None
     cuda: str | None
-    #: None where the text does not show it.
+    #: The operating system, or None if the text does not show it.
     system: System | None
     #: A line that says that the driver, or one card, does not answer.
     fault: str | None
@@ -43,14 +45,14 @@ class QueryRow:
     """One row of `--query-gpu`."""
 
     values: dict[str, str]
-    #: Its position among the lines.
+    #: The index of the row's line.
     line: int
-    #: The position of the header or command that names its fields. None where the values' shapes name them.
+    #: The index of the header or command line that names the fields. None if they were guessed from the values.
     header: int | None
 
     @property
     def identity(self) -> str | None:
-        """What tells its card from the computer's other cards."""
+        """Return a value that distinguishes this card from the computer's other cards."""
         return self.values.get("index") or self.values.get("uuid") or self.values.get("pci.bus_id")
 
 
@@ -78,7 +80,7 @@ _ABSENCE = re.compile(
     r"|^.*(?:not found|无法将).*nvidia-smi.*",
     re.MULTILINE,
 )
-_LONGEST_LINE = 1000
+_MAX_LINE_LENGTH = 1000
 
 
 def clean_lines(text: str) -> list[str]:
@@ -86,17 +88,22 @@ def clean_lines(text: str) -> list[str]:
     # Pasting through a browser or a chat changes the spaces, and turns three dots into one character.
     text = re.sub(r"\x1b\[[\d;?]*[A-Za-z]|\ufeff", "", unicodedata.normalize("NFKC", text)).replace("><", ">\n<")
     lines = (re.sub(r"[^\S\t]+", " ", line).lstrip("> \t").rstrip() for line in text.splitlines())
-    return [line[:_LONGEST_LINE] for line in lines if line]
+    return [line[:_MAX_LINE_LENGTH] for line in lines if line]
 
 
 def position_in_output(line: str) -> tuple[str, str | None] | None:
-    """Name the layout that a line belongs to, and the place in it that one run of nvidia-smi prints only once."""
+    """Return the layout that a line belongs to, and its place in that layout. Return None for any other line.
+
+    A place, such as a card's number, occurs only once in one run of nvidia-smi. It is None for a line that can repeat.
+    """
     line = " ".join(line.split())
     if "|" in line and _TOOL.search(line):
         return "table", "start"
-    if row := _ROW.search(line):
+    row = _ROW.search(line)
+    if row:
         return "table", row[1]
-    if listed := _listed_card(line):
+    listed = _listed_card(line)
+    if listed:
         return "list", listed[1]
     if re.match(r"=+NVSMI LOG=+|<nvidia_smi_log", line):
         return "report", "start"
@@ -109,7 +116,7 @@ def position_in_output(line: str) -> tuple[str, str | None] | None:
 
 
 def read_listing(text: str) -> Listing | None:
-    """Read what the text says about one computer, whatever surrounds it. None if it holds nothing from nvidia-smi."""
+    """Parse the output for one computer, ignoring any text around it. Return None if none is from nvidia-smi."""
     with_tabs = clean_lines(text)
     lines = [" ".join(line.split()) for line in with_tabs]
     text = "\n".join(lines)
@@ -125,12 +132,13 @@ def read_listing(text: str) -> Listing | None:
 
 
 def _first(pattern: re.Pattern[str], text: str) -> str | None:
+    """Return the last group of the first match, or the whole match if the pattern has no group."""
     match = pattern.search(text)
     return match[pattern.groups] if match else None
 
 
 def _merged(layouts: list[list[Card]]) -> tuple[Card, ...]:
-    """People paste several commands. The fullest list of cards wins, and the others fill its gaps."""
+    """Merge the cards from several pasted commands. The longest list wins, and equally long ones fill its gaps."""
     cards = max(layouts, key=len)
     for others in layouts:
         if len(others) == len(cards):
@@ -142,10 +150,11 @@ def _merged(layouts: list[list[Card]]) -> tuple[Card, ...]:
 
 
 def _table_cards(lines: list[str]) -> list[Card]:
-    # By index, because `nvidia-smi -l` prints the table again and again.
+    # The cards are keyed by their index, because `nvidia-smi -l` prints the table again and again.
     cards = {}
     for line, below in zip(lines, [*lines[1:], ""], strict=False):
-        if row := _ROW.search(line):
+        row = _ROW.search(line)
+        if row:
             memory = _first(_ROW_MEMORY, below)
             cards[row[1]] = Card(row[2], memory_mib=int(memory) if memory else None)
     return list(cards.values())
@@ -165,7 +174,7 @@ def _listed_card(line: str) -> re.Match[str] | None:
 
 
 def _report_cards(lines: list[str]) -> list[Card]:
-    """`-q` and its XML form have the same fields in the same order. Read by line, a partial paste works too."""
+    """Read the cards from `-q` or its XML form, which have the same fields. A partial paste works too."""
     cards: list[Card] = []
     previous = ""
     for key, value in _fields(lines):
@@ -173,38 +182,45 @@ def _report_cards(lines: list[str]) -> list[Card]:
             cards = []
         elif key == "product_name":
             cards.append(Card(value))
-        elif cards and (previous, key) == ("fb_memory_usage", "total") and (memory := _memory(value)):
+        elif cards and (previous, key) == ("fb_memory_usage", "total"):
+            memory = _memory(value)
             # MIG instances report their own, smaller, memory under the same key.
-            cards[-1] = replace(cards[-1], memory_mib=max(memory, cards[-1].memory_mib or 0))
+            if memory and memory > (cards[-1].memory_mib or 0):
+                cards[-1] = replace(cards[-1], memory_mib=memory)
         previous = key
     return cards
 
 
 def _fields(lines: list[str]) -> Iterable[tuple[str, str]]:
+    """Yield the key and the value of each `Some Key : value` or `<some_key>value` line."""
     for line in lines:
-        if field := _FIELD.match(line):
+        field = _FIELD.match(line)
+        if field:
             yield (field[1] or field[3]).lower().replace(" ", "_"), (field[2] or field[4] or "").strip()
 
 
 def query_rows(lines: list[str]) -> Iterator[QueryRow]:
-    """Find the rows of `--query-gpu`. Without a header, the command or the values' shapes name the fields."""
+    """Yield the rows of `--query-gpu`. The header or the command names their fields, or else they are guessed."""
     header: list[str] = []
     header_line = None
     for number, line in enumerate(lines):
-        if command := re.search(r"--query-gpu[= ]\"?([\w.,]+)", line):
-            header, header_line = [field.removeprefix("gpu_") for field in command[1].split(",")], number
+        command = re.search(r"--query-gpu[= ]\"?([\w.,]+)", line)
+        if command:
+            header = [field.removeprefix("gpu_") for field in command[1].split(",")]
+            header_line = number
             continue
         if line.startswith(("|", "+", "<")):
             continue
         cells = _cells(line)
         fields = [re.sub(r" ?\[.*\]$", "", cell).lower().replace(" ", "_").removeprefix("gpu_") for cell in cells]
         if {"name", "compute_cap", "driver_version"} & set(fields):
-            header, header_line = fields, number
+            header = fields
+            header_line = number
             continue
         if len(header) == len(cells):
             row = QueryRow(dict(zip(header, cells, strict=True)), number, header_line)
         else:
-            row = QueryRow(_by_shape(cells), number, None)
+            row = QueryRow(_guess_fields(cells), number, None)
         if _is_row(row.values):
             yield row
 
@@ -214,22 +230,28 @@ def _cells(line: str) -> list[str]:
     separator = max(",;\t", key=line.count)
     try:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    except csv.Error:  # A NUL or an endless cell: no row of nvidia-smi's.
+    except csv.Error:  # The line has a NUL or a huge cell, so nvidia-smi did not write it.
         return []
     return [" ".join(cell.split()) for cell in cells]
 
 
-def _by_shape(cells: list[str]) -> dict[str, str]:
-    shapes = {"name": _CARD_NAME.pattern, "driver_version": _VERSION, "compute_cap": _CAPABILITY.pattern}
-    row = {field: cell for field, shape in shapes.items() for cell in cells if re.fullmatch(shape, cell)}
-    # Of total, used and free memory, the total is the largest.
-    if sizes := [size for cell in cells if cell.endswith("MiB") and (size := _memory(cell))]:
-        row["memory.total"] = str(max(sizes))
+def _guess_fields(cells: list[str]) -> dict[str, str]:
+    """Name the cells of a row with no header by what they look like. The result is empty if none is a card's name."""
+    patterns = {"name": _CARD_NAME.pattern, "driver_version": _VERSION, "compute_cap": _CAPABILITY.pattern}
+    row = {}
+    for field, pattern in patterns.items():
+        for cell in cells:
+            if re.fullmatch(pattern, cell):
+                row[field] = cell
+    # The total memory is larger than the used and the free memory.
+    total = max((_memory(cell) or 0 for cell in cells if cell.endswith("MiB")), default=0)
+    if total:
+        row["memory.total"] = str(total)
     return row if "name" in row else {}
 
 
 def _is_row(row: dict[str, str]) -> bool:
-    """Tells a row from a prompt or a remark that has as many commas as the header."""
+    """Distinguish a row from a prompt or a remark that has as many commas as the header."""
     return bool(
         re.fullmatch(_VERSION, row.get("driver_version", ""))
         or _CAPABILITY.fullmatch(row.get("compute_cap", ""))
@@ -242,7 +264,8 @@ def _query_cards(rows: list[QueryRow]) -> list[list[Card]]:
     """Return one list of cards for each set of fields that was asked for."""
     queries: dict[tuple[str, ...], dict[object, Card]] = defaultdict(dict)
     for row in rows:
-        name, stated = row.values.get("name", ""), row.values.get("compute_cap", "")
+        name = row.values.get("name", "")
+        stated = row.values.get("compute_cap", "")
         capability = Capability.parse(stated) if _CAPABILITY.fullmatch(stated) else None
         if name or capability:
             fields = () if row.header is None else tuple(row.values)
@@ -257,12 +280,14 @@ def _memory(text: str) -> int | None:
 
 
 def _system(text: str, driver: str | None) -> System | None:
-    numbered = numbered_for_windows(driver) if driver else None
+    """Infer the operating system from the output and from any prompt around it."""
+    is_windows_driver = numbered_for_windows(driver) if driver else None
+    # These are the driver models of Windows.
     windows_model = re.search(r"\b(?:WDDM|TCC|MCDM)\b", text)
     # Only the Linux program has a persistence mode. Prompts are weaker evidence: people run ssh from both systems.
     if re.search(r"Persistence-M|persistence[ _]mode ?[:>] ?(?:Enabled|Disabled)", text, re.IGNORECASE):
         linux = True
-    elif windows_model or numbered is False:
+    elif windows_model or is_windows_driver is False:
         linux = not windows_model
     elif re.search(r"^(?:\(.*?\) )?(?:PS )?[A-Za-z]:\\|nvidia-smi\.exe|MINGW64", text, re.MULTILINE):
         linux = False
@@ -273,5 +298,5 @@ def _system(text: str, driver: str | None) -> System | None:
     if not linux:
         return "windows"
     # Under WSL2 the Linux program, with a version of its own, reports the Windows driver.
-    other_tool = driver and numbered is None and _first(_TOOL, text) not in (None, driver)
-    return "wsl" if numbered or windows_model or other_tool else "linux"
+    versions_differ = driver and is_windows_driver is None and _first(_TOOL, text) not in (None, driver)
+    return "wsl" if is_windows_driver or windows_model or versions_differ else "linux"

@@ -1,4 +1,4 @@
-"""Runs programs on compute nodes through srun, side by side, and leaves no job behind."""
+"""Runs programs on compute nodes through srun, in parallel, and leaves no job behind."""
 
 from __future__ import annotations
 
@@ -15,10 +15,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-#: Seconds beyond srun's own wait, for a node's prolog and for Python to start from a shared file system.
+#: The seconds allowed beyond srun's own wait, for a node's prolog and for Python to start from a shared file system.
 START_ALLOWANCE = 60
 
-# Runs first on the node. Its line tells a program that failed from one that never got a node, and starts the clock.
+# This script runs on the node, prints one line and then starts the program. The line starts the program's time limit.
+# It also distinguishes a program that failed from one that never got a node.
 _ANNOUNCE = """
 import json, os, sys
 node, command = os.environ.get("SLURMD_NODENAME") or os.uname().nodename, sys.argv[2:]
@@ -29,77 +30,94 @@ os.execve(command[0], command, {**os.environ, **json.loads(sys.argv[1])})
 """
 _ANNOUNCED = re.compile(r"^.*conda-gpu is on node (\S+)\n", re.MULTILINE)
 _BUSY = re.compile(r"queued and waiting|nodes are busy|Immediate execution impossible|node not available|temporarily")
-_CUT_SHORT = re.compile(r"\*\*\* (?:STEP|JOB) \S+ ON \S+ (CANCELLED|FAILED).*?(DUE TO [A-Z ]*[A-Z]|\*\*\*)|oom[-_]kill")
-# What a user sets for srun. Inside a job, the other SLURM_ variables describe that job.
-_SETTINGS = re.compile(r"SLURM_(CONF(_SERVER)?|CLUSTERS|JWT|ACCOUNT|QOS|TIMELIMIT|RESERVATION|CONSTRAINT|WCKEY)")
+_ENDED_BY_SLURM = re.compile(
+    r"\*\*\* (?:STEP|JOB) \S+ ON \S+ (CANCELLED|FAILED).*?(DUE TO [A-Z ]*[A-Z]|\*\*\*)|oom[-_]kill"
+)
+# The variables with which a user configures srun. Inside a job, the other SLURM_ variables describe that job.
+_USER_SETTINGS = re.compile(r"SLURM_(CONF(_SERVER)?|CLUSTERS|JWT|ACCOUNT|QOS|TIMELIMIT|RESERVATION|CONSTRAINT|WCKEY)")
 
 
 @dataclass(frozen=True)
 class Job:
+    #: srun and its options.
     launcher: tuple[str, ...]
-    #: It starts with the program's full path.
+    #: The program's full path, and its arguments.
     command: tuple[str, ...]
-    #: Seconds, from when the program starts.
+    #: The seconds that the program may run, counted from its start on the node.
     time_limit: float
     folder: Path
-    #: Set on the node, so that they hold however srun is told to export the others.
+    #: Environment variables to set on the node. They apply whatever srun's --export option says.
     variables: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    #: Where the program ran. None if it never started.
+    #: The node on which the program ran, or None if it never started.
     node: str | None
-    #: None where we stopped it for want of time.
+    #: The exit status, or None if the job was stopped at its time limit.
     status: int | None
     output: str
 
     @property
     def busy(self) -> bool:
-        """It waited for a node in vain, as opposed to being rejected or failing to start."""
+        """Tell whether the job waited for a node and got none, as opposed to being rejected or failing to start."""
         waited = self.status is None or bool(_BUSY.search(self.output))
         return self.node is None and waited and not re.search(r"has been allocated|task 0:", self.output)
 
     @property
     def interruption(self) -> str | None:
-        """Why Slurm ended the job, if it did."""
-        if not self.status or not (found := _CUT_SHORT.search(self.output)):
+        """Return the reason why Slurm ended the job, if it did."""
+        found = _ENDED_BY_SLURM.search(self.output)
+        if not self.status or not found:
             return None
         if not found[1]:
             return "it ran out of memory"
-        return f"it was {'cancelled' if found[1] == 'CANCELLED' else 'ended'} {found[2].strip('*').lower()}".strip()
+        verb = "cancelled" if found[1] == "CANCELLED" else "ended"
+        return f"it was {verb} {found[2].strip('*').lower()}".strip()
 
     @property
     def last_words(self) -> str:
+        """Return the end of the output on one line. If there was no output, say how the job ended."""
         lines = [line.strip().rstrip(".") for line in self.output.splitlines() if line.strip()]
-        return "; ".join(lines[-3:])[-600:] or ("no answer" if self.status is None else f"exit status {self.status}")
+        tail = "; ".join(lines[-3:])[-600:]
+        if tail:
+            return tail
+        return "no answer" if self.status is None else f"exit status {self.status}"
 
 
 def run_all(jobs: Sequence[Job]) -> list[Outcome]:
+    """Start all jobs at once, wait for them, and return their outcomes in the same order."""
     with ExitStack() as stack:
         logs = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
-        watches = [stack.enter_context(_started(job, logs / str(number))) for number, job in enumerate(jobs)]
-        while None in (outcomes := [watch.poll() for watch in watches]):
+        running = [stack.enter_context(_started(job, logs / str(number))) for number, job in enumerate(jobs)]
+        while True:
+            outcomes = [job.poll() for job in running]
+            if all(outcomes):
+                return [outcome for outcome in outcomes if outcome]
             time.sleep(0.05)
-        return [outcome for outcome in outcomes if outcome]
 
 
-class _Watch:
+class _RunningJob:
     """One srun, with a deadline for getting a node and then another for the program."""
 
     def __init__(self, job: Job, process: subprocess.Popen[bytes] | None, log: Path) -> None:
-        self._job, self._process, self._log = job, process, log
-        waits = [int(found[1]) for word in job.launcher if (found := re.fullmatch(r"--immediate=([0-9]+)", word))]
-        self._deadline = time.monotonic() + max(waits, default=0) + START_ALLOWANCE
+        self._job = job
+        self._process = process
+        self._log = log
+        self._deadline = time.monotonic() + _wait_for_node(job) + START_ALLOWANCE
         self._node: str | None = None
         self._outcome: Outcome | None = None
 
     def poll(self) -> Outcome | None:
+        """Return the outcome, or None while the job is still waiting or running."""
         if self._outcome:
             return self._outcome
         status = self._process.poll() if self._process else 127
-        if self._node is None and (found := _ANNOUNCED.search(self._output())):
-            self._node, self._deadline = found[1], time.monotonic() + self._job.time_limit
+        if self._node is None:
+            announced = _ANNOUNCED.search(self._output())
+            if announced:
+                self._node = announced[1]
+                self._deadline = time.monotonic() + self._job.time_limit
         if status is not None or time.monotonic() > self._deadline:
             self._outcome = Outcome(self._node, status, _ANNOUNCED.sub("", self._output()))
             _stop(self._process)
@@ -109,8 +127,14 @@ class _Watch:
         return self._log.read_text(encoding="utf-8", errors="replace")
 
 
+def _wait_for_node(job: Job) -> int:
+    """Return the seconds that srun's --immediate option allows for getting a node."""
+    matches = [re.fullmatch(r"--immediate=([0-9]+)", word) for word in job.launcher]
+    return max((int(match[1]) for match in matches if match), default=0)
+
+
 @contextmanager
-def _started(job: Job, log: Path) -> Iterator[_Watch]:
+def _started(job: Job, log: Path) -> Iterator[_RunningJob]:
     program, *options = job.launcher
     announce = [sys.executable, "-I", "-S", "-c", _ANNOUNCE, json.dumps(dict(job.variables))]
     command = [program, *_time_options(job), *options, *announce, *job.command]
@@ -119,17 +143,17 @@ def _started(job: Job, log: Path) -> Iterator[_Watch]:
         with log.open("wb") as out:
             try:
                 process = subprocess.Popen(
-                    command, cwd=job.folder, env=_variables(), stdin=subprocess.DEVNULL, stdout=out, stderr=out
+                    command, cwd=job.folder, env=_srun_environment(), stdin=subprocess.DEVNULL, stdout=out, stderr=out
                 )
             except OSError as error:
                 out.write(os.fsencode(str(error)))
-        yield _Watch(job, process, log)
+        yield _RunningJob(job, process, log)
     finally:
         _stop(process)
 
 
 def _time_options(job: Job) -> list[str]:
-    """A limit of Slurm's own, where the user gave none: it ends the job even if we are killed."""
+    """Return options that set a Slurm time limit, unless the user gave one. It holds even if conda is killed."""
     if os.environ.get("SLURM_TIMELIMIT") or any(word.startswith(("--time=", "-t")) for word in job.launcher):
         return []
     minutes = math.ceil((job.time_limit + START_ALLOWANCE) / 60)
@@ -137,21 +161,23 @@ def _time_options(job: Job) -> list[str]:
     return [f"--time={minutes}", f"--time-min={min(minutes, 10)}"]
 
 
-def _variables() -> dict[str, str]:
+def _srun_environment() -> dict[str, str]:
     # The numbers of this computer's cards mean nothing on another.
     variables = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
     if "SLURM_JOB_ID" not in variables:
         return variables
     # Otherwise srun would start a step of the job that we are in, which has only that job's nodes.
     return {
-        name: value for name, value in variables.items() if not name.startswith("SLURM") or _SETTINGS.fullmatch(name)
+        name: value
+        for name, value in variables.items()
+        if not name.startswith("SLURM") or _USER_SETTINGS.fullmatch(name)
     }
 
 
 def _stop(process: subprocess.Popen[bytes] | None) -> None:
     if process is None or process.poll() is not None:
         return
-    # On SIGTERM srun gives its job up, waiting or running. Killed outright, it could not.
+    # On SIGTERM, srun cancels its job, whether that is waiting or running. SIGKILL would leave the job behind.
     process.terminate()
     try:
         process.wait(15)

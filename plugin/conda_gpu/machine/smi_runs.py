@@ -1,4 +1,4 @@
-"""Tells the computers apart in a text to which several runs of nvidia-smi were appended."""
+"""Splits a text that holds the output of several runs of nvidia-smi into one listing for each computer."""
 
 from __future__ import annotations
 
@@ -18,36 +18,38 @@ class _Run:
     """What one run of nvidia-smi printed, with the text around it."""
 
     lines: list[str] = field(default_factory=list)
+    #: The output format, such as `table` or `list`. None until a line shows it.
     layout: str | None = None
-    #: The places in the layout, such as cards' numbers, that it has printed.
+    #: The parts seen so far that one run prints only once, such as each card's number.
     places: set[str] = field(default_factory=set)
-    #: Its latest row, if it is a query.
+    #: The latest row, if the run used `--query-gpu`.
     row: QueryRow | None = None
 
 
 def read_listings(text: str) -> list[Listing]:
     """Read one listing for each computer. A computer that is printed again, as by `nvidia-smi -l`, counts once.
 
-    Runs in different layouts that follow one another and agree are taken for one computer, and fill each other's gaps.
+    Consecutive runs are merged into one computer if they have different layouts and do not contradict each other.
     """
     listings: list[Listing] = []
     lines: list[str] = []
     layouts: set[str | None] = set()
-    for run in _runs(clean_lines(text)):
+    for run in _split_into_runs(clean_lines(text)):
         listing = read_listing("\n".join(run.lines))
         if listing is None:
             continue
-        if listings and run.layout not in layouts and _agree(listings[-1], listing):
+        if listings and run.layout not in layouts and _may_be_same_computer(listings[-1], listing):
             lines += run.lines
             layouts.add(run.layout)
             listings[-1] = read_listing("\n".join(lines)) or listing
         else:
-            lines, layouts = list(run.lines), {run.layout}
+            lines = list(run.lines)
+            layouts = {run.layout}
             listings.append(listing)
     return list(dict.fromkeys(listings))
 
 
-def _runs(lines: list[str]) -> list[_Run]:
+def _split_into_runs(lines: list[str]) -> list[_Run]:
     rows = {row.line: row for row in query_rows(lines)}
     headers = {row.header for row in rows.values()}
     runs = [_Run()]
@@ -59,9 +61,13 @@ def _runs(lines: list[str]) -> list[_Run]:
                 runs.append(_Run())
         elif position:
             layout, place = position
-            if _has_ended(runs[-1], layout, place, row):
-                runs.append(_Run([lines[row.header]] if row and row.header is not None else []))
-            runs[-1].layout, runs[-1].row = layout, row
+            if _starts_new_run(runs[-1], layout, place, row):
+                runs.append(_Run())
+                if row and row.header is not None:
+                    # Several computers' rows can share one header, and each run needs a copy.
+                    runs[-1].lines.append(lines[row.header])
+            runs[-1].layout = layout
+            runs[-1].row = row
             if place:
                 runs[-1].places.add(place)
         runs[-1].lines.append(line)
@@ -72,7 +78,7 @@ def _query_layout(row: QueryRow) -> str:
     return "query" if row.header is None else f"query of {','.join(row.values)}"
 
 
-def _has_ended(run: _Run, layout: str, place: str | None, row: QueryRow | None) -> bool:
+def _starts_new_run(run: _Run, layout: str, place: str | None, row: QueryRow | None) -> bool:
     """Tell whether a line at this place in this layout must be from another run."""
     if run.layout is None:
         return False
@@ -81,8 +87,7 @@ def _has_ended(run: _Run, layout: str, place: str | None, row: QueryRow | None) 
     return layout != run.layout or place == "start" or place in run.places
 
 
-def _agree(first: Listing, second: Listing) -> bool:
-    """Tell whether two listings can be of one computer."""
+def _may_be_same_computer(first: Listing, second: Listing) -> bool:
     if first.driver and second.driver and first.driver != second.driver:
         return False
     # One of them may have been pasted only in part.
@@ -93,6 +98,7 @@ def _same_model(one: Card, other: Card) -> bool:
     if not (one.name and other.name):
         capabilities = {_capability(one), _capability(other)} - {None}
         return len(capabilities) < 2
+    # The table shortens long names, and ends them with dots.
     for cut, whole in (one.name, other.name), (other.name, one.name):
         if cut.endswith("...") and whole.startswith(cut.rstrip(". ")):
             return True
