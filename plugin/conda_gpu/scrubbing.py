@@ -1,4 +1,4 @@
-"""Keeps secrets out of what is written and shown, and fills them into the addresses that are used."""
+"""Removes secrets from the URLs that are stored or shown, and expands the variables in the URLs that are used."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import re
 #: A remote address in running text. The punctuation after it is not part of it.
 _ADDRESS = re.compile(r"\b(?![\w+]{0,20}file:)[a-zA-Z][a-zA-Z0-9+.-]{0,20}://\S*[^\s.,:;'\")]")
 _USER = re.compile(r"(?<=://)([^/\s]*)@")
-#: conda's /t/TOKEN. An index may also file a wheel under its first letter, as in /t/tqdm/tqdm-4.0-py3-none-any.whl.
+#: conda's /t/TOKEN. It must not match a wheel that is filed under its first letter: /t/tqdm/tqdm-4.0-py3-none-any.whl.
 _CONDA_TOKEN = re.compile(r"(?<=\w)/t/(?![tT][\w.-]*/[^/]+\.whl)(?:[\w-]+|<TOKEN>)(?=/)")
 #: The parts of a query that say which file is meant. Any other part may be a key or a signature.
 _HARMLESS_QUERY = re.compile(r"(ref|sha|at|path|format|raw|download|inline|version)=[^&]*|[\w-]+=(\$\{\w+\})?")
@@ -16,32 +16,32 @@ _PIP_VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 _CONDA_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)\}?", re.ASCII)
 _ANY_VARIABLE = re.compile(r"\$\{(\w+)\}", re.ASCII)
 _SECRET_NAME = re.compile(r"SECRET|PASSW|CREDENTIAL|APIKEY|(^|_)(TOKEN|KEY|PASS|PWD?|PIN|AUTH|PAT)($|_)", re.IGNORECASE)
-#: A folder in an address that is long, and mixes letters with digits.
+#: A path segment that looks like a token: it is long, and mixes letters with digits.
 _TOKEN_LIKE = re.compile(r"(?<=[^/]/)(?=[\w=~-]*\d)(?=[\w=~-]*[a-zA-Z])[\w=~-]{16,}(?![^/\s#?])")
 _KNOWN_TOKENS = re.compile(
     r"(?i)\b(?:hf_|gh[pousr]_|github_pat_|glpat-|pypi-|sk-|xox[bp]-|AKIA)[\w-]{16,}"
     r"|(?<=bearer )\S+|(?:(?<=token=)|(?<=secret=)|(?<=password=)|(?<=key=)|(?<=signature=))[^\s&]+"
 )
-#: Characters. A shorter value may be an ordinary part of some other address.
-_DISTINCTIVE = 12
+#: A shorter value is not replaced wherever it appears, since it may be an ordinary part of another address.
+_MIN_SECRET_LENGTH = 12
 
-#: What this process has filled in, and the text to write in its place.
+#: Maps each value that this process has expanded to the text that `scrubbed` writes in its place.
 _written_as: dict[str, str] = {}
 
 
 def expanded(text: str) -> str:
     """Fill in `${NAME}`, as pip does. `scrubbed` takes the values out again."""
-    return _fill(text, _PIP_VARIABLE)
+    return _expand(text, _PIP_VARIABLE)
 
 
 def expanded_channel(text: str) -> str:
     """Fill in `${NAME}` and `$NAME`, as conda does. `scrubbed` takes the values out again."""
-    return _fill(text, _CONDA_VARIABLE)
+    return _expand(text, _CONDA_VARIABLE)
 
 
 def unscrubbed(text: str) -> str:
     """Fill in the variables that `scrubbed` wrote. One that is not set stays as it is."""
-    return _fill(text, _ANY_VARIABLE)
+    return _expand(text, _ANY_VARIABLE)
 
 
 def variables_in(text: str) -> list[str]:
@@ -54,19 +54,20 @@ def is_secret_name(name: str) -> bool:
 
 
 def without_credentials(text: str) -> str:
-    """Take the password, conda's token and the query out of each address in `text`. Its path still works."""
-    return _ADDRESS.sub(lambda address: _bare(address[0]), text) if "://" in text else text
+    """Remove the user, password, conda token and secret query parameters from each address in `text`."""
+    return _ADDRESS.sub(lambda address: _strip_credentials(address[0]), text) if "://" in text else text
 
 
 def scrubbed(text: str) -> str:
     """Return `text` as it may be stored or shown: with no credentials, and with `${NAME}` for a variable's value."""
     if "://" not in text:
         return text
-    pairs = sorted((_tokens_of_the_shell() | _written_as).items(), key=lambda pair: -len(pair[0]))
+    replacements = _secrets_in_environment() | _written_as
+    longest_first = sorted(replacements.items(), key=lambda pair: -len(pair[0]))
 
     def scrub(found: re.Match[str]) -> str:
-        address = _bare(found[0])
-        for value, written in pairs:
+        address = _strip_credentials(found[0])
+        for value, written in longest_first:
             if value in address and ("://" in written or "://" not in value):
                 address = re.sub(rf"{re.escape(value)}(?![\w.-])", written.replace("\\", r"\\"), address)
         return address
@@ -75,43 +76,60 @@ def scrubbed(text: str) -> str:
 
 
 def redacted(text: str) -> str:
-    """Also take out what only looks like a token. This is for text that is posted in public, and never used again."""
+    """Scrub the text, and also remove whatever only looks like a token.
+
+    The addresses may no longer work, so use this only for text that is to be posted in public.
+    """
     text = _ADDRESS.sub(lambda address: _TOKEN_LIKE.sub("<removed>", address[0]), scrubbed(text))
     return _KNOWN_TOKENS.sub("<removed>", text)
 
 
-def _tokens_of_the_shell() -> dict[str, str]:
-    """A shell fills in its variables before we see the address, so only their names tell which hold tokens."""
+def _secrets_in_environment() -> dict[str, str]:
+    """Map the value of each environment variable that seems to hold a token to its `${NAME}`.
+
+    A shell expands variables before conda sees the address, so a variable's name is the only sign of a token.
+    """
     return {
         value: f"${{{name}}}"
         for name, value in os.environ.items()
-        if is_secret_name(name) and len(value) >= _DISTINCTIVE and re.fullmatch(r"(?=.*\d)[\w.=~-]+", value)
+        if is_secret_name(name) and len(value) >= _MIN_SECRET_LENGTH and re.fullmatch(r"(?=.*\d)[\w.=~-]+", value)
     }
 
 
-def _bare(address: str) -> str:
-    # ssh needs its user's name, which is no secret.
-    keeps_user = "ssh" in address.partition(":")[0]
-    address = _USER.sub(lambda user: f"{user[1].partition(':')[0]}@" * keeps_user, address)
+def _strip_credentials(address: str) -> str:
+    if "ssh" in address.partition(":")[0]:
+        # ssh needs the user's name, which is no secret.
+        address = _USER.sub(lambda user: user[1].partition(":")[0] + "@", address)
+    else:
+        address = _USER.sub("", address)
     location, hash_mark, fragment = _CONDA_TOKEN.sub("", address).partition("#")
     path, _, query = location.partition("?")
     kept = "&".join(part for part in query.split("&") if _HARMLESS_QUERY.fullmatch(part))
-    return f"{path}{'?' * bool(kept)}{kept}{hash_mark}{fragment}"
+    if kept:
+        path += f"?{kept}"
+    return path + hash_mark + fragment
 
 
-def _fill(text: str, variable: re.Pattern[str]) -> str:
-    def filled(part: str) -> str:
-        return variable.sub(lambda found: os.environ.get(found[1]) or found[0], part)
-
+def _expand(text: str, variable: re.Pattern[str]) -> str:
+    """Expand the variables in the text, and record their values so that `scrubbed` can remove them again."""
     for found in variable.finditer(text):
-        name, value = found[1], os.environ.get(found[1], "")
+        name = found[1]
+        value = os.environ.get(name, "")
         if "://" in value:
             # The variable holds a whole address. The files may lie elsewhere on that host, under the same token.
             for number, token in enumerate(_TOKEN_LIKE.findall(value)):
                 _written_as.setdefault(token, f"${{{name}_TOKEN{number or ''}}}")
-        elif len(value) >= _DISTINCTIVE:
+        elif len(value) >= _MIN_SECRET_LENGTH:
             _written_as[value] = f"${{{name}}}"
-        elif value and (address := re.search(r"\w+://\S*$", text[: found.end()])):
-            start = variable.sub(r"${\1}", _bare(address[0]))
-            _written_as[_bare(filled(address[0]))] = start
-    return filled(text)
+        elif value:
+            # A short value is recorded together with the start of its address, so that other addresses stay intact.
+            address = re.search(r"\w+://\S*$", text[: found.end()])
+            if address:
+                with_values = _strip_credentials(_substitute(address[0], variable))
+                _written_as[with_values] = variable.sub(r"${\1}", _strip_credentials(address[0]))
+    return _substitute(text, variable)
+
+
+def _substitute(text: str, variable: re.Pattern[str]) -> str:
+    """Replace each variable with its value. One that is unset or empty stays as it is."""
+    return variable.sub(lambda found: os.environ.get(found[1]) or found[0], text)

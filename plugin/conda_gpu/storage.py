@@ -1,4 +1,4 @@
-"""Files of our own, which appear whole or not at all."""
+"""Writes conda-gpu's own files atomically, and keeps a small cache on disk."""
 
 from __future__ import annotations
 
@@ -17,9 +17,9 @@ from pathlib import Path
 
 @contextmanager
 def drafted(path: Path) -> Iterator[Path]:
-    """Give a file to write, which then takes the place of `path` in one step.
+    """Yield a temporary path to write to. If the block succeeds, that file replaces `path` atomically.
 
-    It has the mode and the owner of the file that it replaces. Where `path` is a link, its target is replaced.
+    The new file gets the mode and the owner of the old one. If `path` is a symbolic link, its target is replaced.
     """
     if path.is_symlink():
         path = path.resolve()
@@ -48,13 +48,13 @@ def copy_owner(status: os.stat_result, path: Path | str) -> None:
 
 
 class Cache:
-    """Small values on disk. Each can be had again, so no failure of the cache is an error."""
+    """A cache of small values on disk. Every value can be computed again, so failures are ignored."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     def read(self, key: str) -> bytes | None:
-        """None if the entry is absent or damaged."""
+        """Return the value, or None if the entry is absent or damaged."""
         try:
             stored = self._path(key).read_bytes()
         except OSError:
@@ -67,7 +67,7 @@ class Cache:
             draft.write_bytes(_checksum(value) + value)
 
     def age(self, key: str) -> float:
-        """Seconds since the entry was written or renewed. A date far in the future counts as old too."""
+        """Return the seconds since the entry was written or renewed. A date far in the future counts as old too."""
         try:
             return abs(time.time() - self._path(key).stat().st_mtime)
         except OSError:
@@ -82,7 +82,7 @@ class Cache:
 
 
 def name_for(key: str) -> str:
-    """A file name for any text, short enough for Windows' limit on paths."""
+    """Return a file name for any key, short enough for Windows' limit on paths."""
     return hashlib.sha256(key.encode(errors="replace")).hexdigest()[:32]
 
 

@@ -41,7 +41,7 @@ def read(data, chunk=2**20, seek=False):
 def short_head():
     """Otherwise these small files would be read whole for their header, and meet no boundary."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(binary, "HEAD", 128)
+        patch.setattr(binary, "HEADER_SIZE", 128)
         yield
 
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-HELPER = Path(__file__).with_name("in_child.py")
+CHILD_SCRIPT = Path(__file__).with_name("in_child.py")
 
 
 class CannotRun(Exception):
@@ -23,13 +23,14 @@ class CannotRun(Exception):
 
 @dataclass(frozen=True)
 class Finished:
-    #: None if it ran out of time.
+    #: The exit status, or None if the process ran out of time.
     status: int | None
     output: str
     seconds: float
 
     @property
     def ending(self) -> str:
+        """Say how the process ended, for a report of its failure."""
         if self.status is None:
             return f"no answer in {self.seconds:g} seconds"
         if self.status < 0:
@@ -37,7 +38,7 @@ class Finished:
         return " ".join(self.output.strip().splitlines()[-2:]) or f"exit status {self.status}"
 
     def documents(self) -> list[dict[str, Any]]:
-        """Return the lines of JSON among what it printed."""
+        """Return the JSON objects that the process printed, one to a line."""
         found = []
         for line in self.output.splitlines():
             if '{"' in line:
@@ -60,7 +61,7 @@ def run(command: Sequence[object], seconds: float, folder: Path | None = None) -
 
 def ask(job: str, *arguments: object, seconds: float, python: str = sys.executable) -> Any:
     """Return the answer of one of in_child.py's jobs. Raises CannotRun."""
-    finished = run([python, HELPER, job, *arguments], seconds)
+    finished = run([python, CHILD_SCRIPT, job, *arguments], seconds)
     for document in finished.documents():
         if "answer" in document:
             return document["answer"]
@@ -70,7 +71,7 @@ def ask(job: str, *arguments: object, seconds: float, python: str = sys.executab
 @contextmanager
 def cards_kept_awake() -> Iterator[None]:
     """Keep the driver open. Without persistence mode, each child would wait for the cards to start again."""
-    with _started([sys.executable, HELPER, "hold"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL):
+    with _started([sys.executable, CHILD_SCRIPT, "hold"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL):
         yield
 
 

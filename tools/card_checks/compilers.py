@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from conda_gpu.catalogue.drivers import numbers
@@ -20,7 +21,7 @@ SOURCE = 'extern "C" __global__ void nothing() {}'
 PTX = ".version {version}\n.target sm_{arch}\n.address_size 64\n.visible .entry nothing() {{ ret; }}\n"
 SECONDS = 120
 
-# Under a folder of Python packages, or under an environment or a toolkit.
+# These patterns are relative to a folder of Python packages, a conda environment or a toolkit.
 _NVRTC = ("nvidia/*/lib/libnvrtc.so.*", "torch/lib/libnvrtc[.-][!b]*", "lib/libnvrtc.so.*", "lib64/libnvrtc.so.*")
 _NVRTC_DLL = tuple(f"{folder}/nvrtc64_*_0.dll" for folder in ("nvidia/*/bin/**", "torch/lib", "Library/bin", "bin"))
 _PTXAS = ("nvidia/*/bin/ptxas", "nvidia/*/bin/ptxas.exe", "triton/backends/nvidia/bin/ptxas", "bin/ptxas")
@@ -38,11 +39,11 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Compiler:
-    #: nvcc, NVRTC or ptxas.
+    #: The kind of compiler: nvcc, NVRTC or ptxas.
     kind: str
     path: Path
     cuda: str
-    #: The architectures that it knows, such as 86.
+    #: The architectures that the compiler supports, such as 86.
     numbers: tuple[int, ...]
 
     def __str__(self) -> str:
@@ -58,10 +59,10 @@ class Compiler:
         return archs
 
     def build(self, kernel: Kernel, output: Path) -> LibraryCode:
-        """Write the kernel to `output`, and describe it as the fit rule wants it. Raises CannotRun."""
+        """Compile the kernel to `output`, and return the description that the fit rule takes. Raises CannotRun."""
         builders = {"nvcc": self._with_nvcc, "NVRTC": self._with_nvrtc, "ptxas": self._with_ptxas}
         builders[self.kind](kernel, output)
-        targets = _scanned(output) if self.kind == "nvcc" else _as_asked(kernel, output)
+        targets = _scan_fatbin(output) if self.kind == "nvcc" else _requested_targets(kernel, output)
         return LibraryCode.of(kernel.target, {targets: 1})
 
     def _with_nvrtc(self, kernel: Kernel, output: Path) -> None:
@@ -89,7 +90,7 @@ def find(folders: Sequence[Path]) -> tuple[list[Compiler], list[str]]:
     problems = []
     for kind, path in _candidates(folders):
         try:
-            compiler = _examined(kind, path)
+            compiler = _inspect_compiler(kind, path)
         except CannotRun as problem:
             problems.append(f"{kind}: {problem}")
         else:
@@ -105,17 +106,19 @@ def _candidates(folders: Sequence[Path]) -> Iterator[tuple[str, Path]]:
         if path:
             yield program, Path(path)
     for kind, patterns in ("NVRTC", _NVRTC + _NVRTC_DLL), ("ptxas", _PTXAS):
-        paths = {path.resolve() for folder in folders for pattern in patterns for path in folder.glob(pattern)}
+        paths: set[Path] = set()
+        for folder, pattern in product(folders, patterns):
+            paths.update(path.resolve() for path in folder.glob(pattern))
         yield from ((kind, path) for path in sorted(paths) if ".alt." not in path.name)
 
 
-def _examined(kind: str, path: Path) -> Compiler:
+def _inspect_compiler(kind: str, path: Path) -> Compiler:
     if kind == "NVRTC":
         answer = ask("nvrtc_targets", path, seconds=SECONDS)
         return Compiler(kind, path, answer["cuda"], tuple(sorted(answer["numbers"])))
     release = re.search(r"release (\d+\.\d+)", _output_of([path, "--version"]))
     if not release:
-        raise CannotRun("it does not tell its version")
+        raise CannotRun("it does not report its version")
     known = re.findall(r"'sm_(\d+)'", _output_of([path, "--help"]))
     return Compiler(kind, path, release[1], tuple(sorted(set(map(int, known)))))
 
@@ -127,7 +130,7 @@ def _output_of(command: Sequence[object]) -> str:
     return finished.output
 
 
-def _scanned(fatbin: Path) -> Targets:
+def _scan_fatbin(fatbin: Path) -> Targets:
     with fatbin.open("rb") as stream:
         targets = read_fatbin(Window(stream, fatbin.stat().st_size))
     if targets is None:
@@ -135,7 +138,7 @@ def _scanned(fatbin: Path) -> Targets:
     return targets
 
 
-def _as_asked(kernel: Kernel, image: Path) -> Targets:
+def _requested_targets(kernel: Kernel, image: Path) -> Targets:
     """Describe bare machine code or PTX. The scanner reads only fatbins, which NVRTC and ptxas do not write."""
     if not kernel.is_ptx:
         return Targets((kernel.arch,))

@@ -15,7 +15,7 @@ from conda_gpu.scanner import LibraryCode, exempt, scan_files, support
 
 from .children import Finished, run
 from .output import Report
-from .privacy import private
+from .privacy import anonymise
 from .product import CHECKOUT
 
 SELF_TEST = CHECKOUT / "plugin/conda_gpu/environment/scripts/selftest.py"
@@ -28,7 +28,7 @@ LIBRARIES = {
     "cupy": ("cupy/**/*",),
     RUNTIME: ("nvidia/**/*", "lib/libcu[bdfrs]*", "Library/bin/cu[bdfrs]*"),
 }
-#: Of the libraries that fit, the report names this many, the largest first.
+#: The report names at most this many libraries that fit, the largest first.
 SHOWN = 4
 
 
@@ -37,8 +37,9 @@ def self_test(report: Report, python: str, module: str, seconds: int) -> None:
         finished = run([python, SELF_TEST, module], seconds, Path(folder))
         events = finished.documents()
         if any(event.get("cause") == "shadowed-package" for event in events):
-            # It is no fault here that a framework lies outside its Python's own folder, as after `pip install --user`.
-            settings, log = Path(folder, "settings.json"), Path(folder, "log")
+            # The framework lies outside its Python's own folder, as after `pip install --user`. Test that copy.
+            settings = Path(folder, "settings.json")
+            log = Path(folder, "log")
             settings.write_text(json.dumps({"module": module, "any_copy": True, "measure": True}))
             log.touch()
             finished = run([python, SELF_TEST, settings, log], seconds, Path(folder))
@@ -48,28 +49,23 @@ def self_test(report: Report, python: str, module: str, seconds: int) -> None:
 
 def _report_steps(report: Report, module: str, events: Sequence[dict[str, Any]], finished: Finished) -> None:
     for event in events:
-        title = f"{module}: {private(event['step'])}"
+        title = f"{module}: {anonymise(event['step'])}"
         if event["result"] == "started" or event["kind"] == "end":
             continue
         if event["result"] == "passed":
-            report.passed(f"{title}: {private(event['facts'])}" if event.get("facts") else title)
+            report.passed(f"{title}: {anonymise(event['facts'])}" if event.get("facts") else title)
         elif event["result"] == "failed":
             report.failed(title, event.get("message"))
         else:
             report.not_run(title, event.get("message") or event["result"])
     if not events or events[-1]["kind"] != "end":
-        step = private(events[-1]["step"]) if events else "starting"
+        step = anonymise(events[-1]["step"]) if events else "starting"
         report.failed(f"{module}: {step}", finished.ending)
 
 
 def scan(report: Report, part: str, folders: Sequence[Path], machine: Machine | None) -> None:
-    files = [path for folder in folders for pattern in LIBRARIES[part] for path in folder.glob(pattern)]
-    libraries: list[LibraryCode] = []
-    for path in dict.fromkeys(path.resolve() for path in files if path.is_file()):
-        try:
-            libraries += [library for library in scan_files([path]) if library.fatbins]
-        except Refusal as refusal:
-            report.failed(f"{part}: reading {path.name}", refusal.message)
+    """Report the GPU code in the libraries of one part and, if there is a machine, whether it fits the cards."""
+    libraries = _libraries_with_gpu_code(report, part, folders)
     needed = sorted((each for each in libraries if not exempt(each)), key=_fatbin_count, reverse=True)
     report.say(f"{part}: {len(libraries)} libraries hold GPU code, and {len(needed)} of them must fit")
     for position, library in enumerate(needed):
@@ -85,6 +81,20 @@ def scan(report: Report, part: str, folders: Sequence[Path], machine: Machine | 
         elif position < SHOWN:
             cards = sorted({gpu.capability for gpu in machine.gpus})
             report.passed(f"{line}; " + ", ".join(f"{support(library, card)} on {card}" for card in cards))
+
+
+def _libraries_with_gpu_code(report: Report, part: str, folders: Sequence[Path]) -> list[LibraryCode]:
+    files = []
+    for folder in folders:
+        for pattern in LIBRARIES[part]:
+            files += [path.resolve() for path in folder.glob(pattern) if path.is_file()]
+    libraries = []
+    for path in dict.fromkeys(files):
+        try:
+            libraries += [library for library in scan_files([path]) if library.fatbins]
+        except Refusal as refusal:
+            report.failed(f"{part}: reading {path.name}", refusal.message)
+    return libraries
 
 
 def _fatbin_count(library: LibraryCode) -> int:

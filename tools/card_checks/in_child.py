@@ -88,7 +88,7 @@ def _driver():
 
 
 def hold():
-    """Keep the driver open until standard input ends. That takes no context, and so no card."""
+    """Keep the driver open until standard input ends. This creates no context, so it occupies no card."""
     _driver().cuInit(0)
     return sys.stdin.read()
 

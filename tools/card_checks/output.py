@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from .privacy import private
+from .privacy import anonymise
 
 
 class Report:
@@ -27,6 +27,6 @@ class Report:
         self._result("not run", text, reason)
 
     def _result(self, result: str, text: str, detail: object = "") -> None:
-        """Print one check. `detail` may come from another program, so it is made private."""
+        """Print one check. `detail` may come from another program, so it is anonymised."""
         self.counts[result] += 1
-        print(f"{result:8}{text}: {private(detail)}" if detail else f"{result:8}{text}")
+        print(f"{result:8}{text}: {anonymise(detail)}" if detail else f"{result:8}{text}")

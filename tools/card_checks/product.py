@@ -22,7 +22,7 @@ DEPENDENCIES = (
 
 
 class CondaError(Exception):
-    """The one thing of conda's that the report needs: the base class of the plugin's refusals."""
+    """Replaces conda's base class of the plugin's refusals, which is all that the report needs from conda."""
 
     def __init__(self, message: str) -> None:
         super().__init__(message)
@@ -66,7 +66,7 @@ class _Importer:
 
 def make_importable() -> None:
     sys.path.insert(0, str(CHECKOUT / "plugin"))
-    # Also those that are installed: the machine's own may be too old for the plugin, or broken.
+    # Installed libraries are replaced too, because they may be too old for the plugin, or broken.
     sys.meta_path.insert(0, _Importer({name for name in DEPENDENCIES if name not in sys.modules}))
     if sys.version_info < (3, 11) and not find_spec("tomli"):
         with suppress(ImportError):

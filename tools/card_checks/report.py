@@ -1,4 +1,4 @@
-"""The order of the report's parts. Each imports the plugin's code itself, so that none can stop the others."""
+"""Runs the report's parts in order. Each imports the plugin's code itself, so a failed import stops only one."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from conda_gpu import __version__
 from . import children
 from .children import CannotRun
 from .output import Report
-from .privacy import private
+from .privacy import anonymise
 from .product import CHECKOUT
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def run(options: Namespace) -> int:
     # The report is about the real driver and cards.
     for name in "CONDA_OVERRIDE_CUDA", "CONDA_OVERRIDE_CUDA_ARCH":
         os.environ.pop(name, None)
-    # Not resolved: a virtual environment's Python is a link.
+    # The path is not resolved, because a virtual environment's Python is a link to one outside it.
     python = str(Path(shutil.which(options.python) or options.python).absolute())
     report = Report()
     report.say(f"conda-gpu {__version__}{_commit()} card report, on {platform.system()} {platform.machine()}")
@@ -59,6 +59,7 @@ def run(options: Namespace) -> int:
 
 @contextmanager
 def _part(report: Report, title: str) -> Iterator[None]:
+    """Print a part's heading, and report any exception inside the block as that part's result."""
     report.heading(title)
     try:
         yield
@@ -80,7 +81,7 @@ def _installed(report: Report, python: str) -> dict[str, Any]:
     found = children.ask("installed", seconds=60, python=python)
     frameworks = ", ".join(f"{name} {version}" for name, version in found["frameworks"].items())
     report.say(f"Python {found['python']} with {frameworks or 'no framework'}")
-    # A system's own Python has the whole system under its prefix.
+    # Search the prefix only if it is a conda environment. A system Python's prefix holds the whole system.
     if Path(found["prefix"], "conda-meta").is_dir():
         found["folders"].append(found["prefix"])
     return found
@@ -97,15 +98,20 @@ def _detect(report: Report, seconds: int) -> Machine | None:
     except Refusal as refusal:
         report.failed(refusal.cause.value, refusal.message)
         return None
-    system = [machine.platform, "WSL2" if machine.wsl else "", f"glibc {machine.glibc}" if machine.glibc else ""]
-    report.say(", ".join(filter(None, [*system, "AVX" if machine.avx else "no AVX"])))
+    system = [machine.platform]
+    if machine.wsl:
+        system.append("WSL2")
+    if machine.glibc:
+        system.append(f"glibc {machine.glibc}")
+    system.append("AVX" if machine.avx else "no AVX")
+    report.say(", ".join(system))
     report.passed(f"driver {machine.driver.version or 'of unknown version'}, CUDA up to {machine.driver.cuda}")
     for gpu in machine.gpus:
         report.passed(f"{gpu.name}, compute {gpu.capability}, {gpu.memory_mib} MiB")
     if not find_spec("pynvml"):
         report.say("Note: this Python has no pynvml, so CUDA and nvidia-smi were asked, and NVML was not.")
     for note in machine.notes:
-        report.say(f"Note: {private(note)}")
+        report.say(f"Note: {anonymise(note)}")
     return machine
 
 

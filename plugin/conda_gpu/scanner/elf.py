@@ -1,4 +1,4 @@
-"""What an ELF file tells the loader."""
+"""Reads which libraries an ELF file needs, and where it tells the loader to look for them."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ from elftools.elf.elffile import ELFFile
 @dataclass(frozen=True)
 class Linking:
     needed: tuple[str, ...] = ()
-    #: Searched before LD_LIBRARY_PATH, and inherited by the libraries that the file loads.
+    #: The RPATH folders are searched before LD_LIBRARY_PATH. The libraries that the file loads inherit them.
     rpath: tuple[Path, ...] = ()
-    #: Searched after it. A file that has one inherits no RPATH.
+    #: The RUNPATH folders are searched after LD_LIBRARY_PATH. A file that has any inherits no RPATH.
     runpath: tuple[Path, ...] = ()
 
 
 @cache
 def linking(path: Path) -> Linking:
-    """Empty for a file that is no ELF file, or cannot be read."""
+    """Read a file's dynamic section. The result is empty if the file is not ELF, or cannot be read."""
     try:
         with path.open("rb") as file:
             dynamic = (each for each in ELFFile(file).iter_segments() if isinstance(each, DynamicSegment))
@@ -31,9 +31,14 @@ def linking(path: Path) -> Linking:
         return Linking()
 
     def folders(kind: str) -> tuple[Path, ...]:
-        entries = (entry for tag in tags for entry in getattr(tag, kind, "").split(":") if entry)
+        search_path = ":".join(getattr(tag, kind, "") for tag in tags)
+        entries = filter(None, search_path.split(":"))
         origin = str(path.parent)
         return tuple(Path(entry.replace("${ORIGIN}", origin).replace("$ORIGIN", origin)) for entry in entries)
 
+    needed = tuple(tag.needed for tag in tags if hasattr(tag, "needed"))
     runpath = folders("runpath")
-    return Linking(tuple(t.needed for t in tags if hasattr(t, "needed")), () if runpath else folders("rpath"), runpath)
+    if runpath:
+        # The loader ignores the RPATH of a file that has a RUNPATH.
+        return Linking(needed, runpath=runpath)
+    return Linking(needed, rpath=folders("rpath"))

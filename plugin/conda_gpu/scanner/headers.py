@@ -1,4 +1,4 @@
-"""Tells ELF and PE files from others, and whether one is as long as its header says."""
+"""Recognises ELF and PE files, and checks that they are as long as their headers say."""
 
 from __future__ import annotations
 
@@ -9,18 +9,20 @@ from .window import Damaged
 
 Format = Literal["elf", "pe"]
 
-#: Enough for a PE file's table of sections.
-HEAD = 2**14
+#: The number of bytes to read from the start of a file. It is enough for a PE file's section table.
+HEADER_SIZE = 2**14
 
 
 def binary_format(head: bytes, size: int) -> Format | None:
-    """`head` is the start of a file of `size` bytes. Raises Damaged."""
+    """Return the format of a file of `size` bytes that starts with `head`, or None for others. Raises Damaged."""
     kind: Format
     try:
         if head.startswith(b"\x7fELF"):
-            kind, needed = "elf", _elf_length(head)
+            kind = "elf"
+            needed = _elf_length(head)
         elif head.startswith(b"MZ"):
-            kind, needed = "pe", _pe_length(head)
+            kind = "pe"
+            needed = _pe_length(head)
         else:
             return None
     except struct.error:
@@ -31,20 +33,25 @@ def binary_format(head: bytes, size: int) -> Format | None:
 
 
 def _elf_length(head: bytes) -> int:
-    """Where the table of sections ends, which linkers put last."""
-    wide, order = struct.unpack_from("BB", head, 4)
-    if wide not in (1, 2) or order not in (1, 2):
+    """Return the position at which the section table ends. Linkers put that table last."""
+    elf_class, byte_order = struct.unpack_from("BB", head, 4)
+    if elf_class not in (1, 2) or byte_order not in (1, 2):
         raise Damaged("its ELF header is not valid")
-    layout = ("<" if order == 1 else ">") + ("40xQ10xHH2x" if wide == 2 else "32xI10xHH2x")
-    table, entry_size, entries = struct.unpack_from(layout, head)
+    endian = "<" if byte_order == 1 else ">"
+    fields = "40xQ10xHH2x" if elf_class == 2 else "32xI10xHH2x"  # Class 2 is 64-bit.
+    table, entry_size, entries = struct.unpack_from(endian + fields, head)
     return int(table + entry_size * entries)
 
 
 def _pe_length(head: bytes) -> int:
-    """Where the last section ends."""
+    """Return the position at which the last section ends."""
     (start,) = struct.unpack_from("<I", head, 60)
     signature, sections, optional_size = struct.unpack_from("<4s2xH12xH", head, start)
     if signature != b"PE\0\0":
         raise Damaged("its PE header is not valid")
     table = start + 24 + optional_size
-    return max((sum(struct.unpack_from("<II", head, table + 40 * n + 16)) for n in range(sections)), default=0)
+    end = 0
+    for index in range(sections):
+        size, offset = struct.unpack_from("<II", head, table + 40 * index + 16)
+        end = max(end, offset + size)
+    return end

@@ -1,4 +1,4 @@
-"""Scans that are kept between runs, since reading a framework and its CUDA takes seconds."""
+"""Caches the scans of libraries between runs, because reading a framework and its CUDA takes seconds."""
 
 from __future__ import annotations
 
@@ -12,14 +12,16 @@ from ..errors import Refusal
 from ..storage import Cache
 from .sources import scan_files
 
-_SAMPLES, _SAMPLE_SIZE = 32, 1 << 14
+_SAMPLES = 32
+_SAMPLE_SIZE = 1 << 14
 
 
 def scan_remembered(path: Path, cache: Cache | None) -> LibraryCode | None:
-    """None for a file that is no library, or has nothing of CUDA's."""
+    """Scan one file, using the cache. Return None if it is not a readable library, or does not use CUDA."""
     try:
         key = _fingerprint(path)
-        if stored := cache and cache.read(key):
+        stored = cache.read(key) if cache else None
+        if stored:
             fatbins, needs = json.loads(stored)
             library = LibraryCode.of(str(path), {Targets.parse(text): n for text, n in fatbins.items()}, needs)
         else:
@@ -32,11 +34,13 @@ def scan_remembered(path: Path, cache: Cache | None) -> LibraryCode | None:
 
 
 def _fingerprint(path: Path) -> str:
-    """Of the size and of samples throughout, so that a copy in another environment has the same."""
+    """Hash the file's name, its size and samples of its contents. A copy in another environment hashes the same."""
     size = path.stat().st_size
     digest = hashlib.sha256(f"{__version__} {path.name} {size}".encode(errors="replace"))
+    step = max(size // _SAMPLES, _SAMPLE_SIZE)
+    last_sample = max(size - _SAMPLE_SIZE, 0)
     with path.open("rb", buffering=0) as file:
-        for offset in (*range(0, size, max(size // _SAMPLES, _SAMPLE_SIZE)), max(size - _SAMPLE_SIZE, 0)):
+        for offset in (*range(0, size, step), last_sample):
             file.seek(offset)
             digest.update(file.read(_SAMPLE_SIZE))
     return digest.hexdigest()

@@ -19,29 +19,34 @@ _is_library = re.compile(r"\.(?:so(?:\.\d+)*|dll|pyd)$", re.IGNORECASE).search
 
 
 def scan(path: str | os.PathLike[str]) -> tuple[LibraryCode, ...]:
-    """The libraries that hold GPU code or name a CUDA library, by name: their path inside the archive or folder."""
+    """Scan a library, a wheel, a conda package or a folder.
+
+    Return the libraries that hold GPU code or name a CUDA library. Each is named by its path inside the archive or
+    folder, and they are sorted by that name.
+    """
     path = Path(path)
-    with _reading(path):
+    with _refusing_errors(path):
         if path.is_dir():
-            return _of_interest(_read_file(file, file.relative_to(path).as_posix()) for file in _libraries_in(path))
+            return _cuda_libraries(_read_file(file, file.relative_to(path).as_posix()) for file in _libraries_in(path))
         if path.name.endswith(archives.SUFFIXES):
-            return _of_interest(_read_archive(path))
-        if library := _read_file(path, path.name):
-            return _of_interest([library])
+            return _cuda_libraries(_read_archive(path))
+        library = _read_file(path, path.name)
+        if library:
+            return _cuda_libraries([library])
         raise Damaged("it is not an ELF or PE file, a wheel or a conda package")
 
 
 def scan_files(paths: Iterable[str | os.PathLike[str]]) -> tuple[LibraryCode, ...]:
-    """Like `scan`, for the libraries among `paths`. Each is read once, under the first path that leads to it."""
+    """Scan the libraries among `paths`, as `scan` does. A file with several paths is read once, under the first."""
     files: dict[str, Path] = {}
     for path in map(Path, paths):
         if _is_library(path.name):
-            with _reading(path):
+            with _refusing_errors(path):
                 files.setdefault(os.path.realpath(path), path)
-    return _of_interest(_read_file(path, str(path)) for path in files.values())
+    return _cuda_libraries(_read_file(path, str(path)) for path in files.values())
 
 
-def _of_interest(libraries: Iterable[LibraryCode | None]) -> tuple[LibraryCode, ...]:
+def _cuda_libraries(libraries: Iterable[LibraryCode | None]) -> tuple[LibraryCode, ...]:
     found = (library for library in libraries if library and (library.fatbins or library.needs))
     return tuple(sorted(found, key=lambda library: library.name))
 
@@ -52,22 +57,23 @@ def _libraries_in(folder: Path) -> Iterator[Path]:
 
     for parent, _, names in os.walk(folder, onerror=fail):
         for name in filter(_is_library, names):
-            if not (path := Path(parent, name)).is_symlink():
+            path = Path(parent, name)
+            if not path.is_symlink():
                 yield path
 
 
 def _read_file(path: Path, name: str) -> LibraryCode | None:
-    with _reading(path):
-        size = _size(path)
+    with _refusing_errors(path):
+        size = _regular_file_size(path)
         with path.open("rb") as stream:
             return read_binary(name, Window(stream, size, seek=True))
 
 
 def _read_archive(path: Path) -> Iterator[LibraryCode | None]:
-    _size(path)
+    _regular_file_size(path)
     try:
         for name, stream, size in archives.members(path, _is_library):
-            with _reading(f"{name} in {path}"):
+            with _refusing_errors(f"{name} in {path}"):
                 library = read_binary(name, Window(stream, size))
             yield library
     except (Refusal, Damaged, PermissionError):
@@ -77,7 +83,8 @@ def _read_archive(path: Path) -> Iterator[LibraryCode | None]:
         raise Damaged(f"the archive is damaged ({error or type(error).__name__})") from error
 
 
-def _size(path: Path) -> int:
+def _regular_file_size(path: Path) -> int:
+    """Return a file's size. Raises Damaged for anything but a regular file."""
     status = path.stat()
     # Opening a pipe would wait for ever.
     if not stat.S_ISREG(status.st_mode):
@@ -86,7 +93,8 @@ def _size(path: Path) -> int:
 
 
 @contextmanager
-def _reading(what: Path | str) -> Iterator[None]:
+def _refusing_errors(what: Path | str) -> Iterator[None]:
+    """Turn a failure to read `what` into a Refusal that names it."""
     try:
         yield
     except (Damaged, OSError, ValueError) as error:

@@ -1,4 +1,4 @@
-"""One forward pass over a stream, holding about one chunk of it."""
+"""Reads a stream in one forward pass, with about one chunk of it in memory."""
 
 from __future__ import annotations
 
@@ -9,16 +9,16 @@ CHUNK = 2**20
 
 
 class Damaged(Exception):
-    """What is wrong with a file, as a clause for the caller's Refusal."""
+    """A file is damaged. The message completes the sentence "Cannot scan FILE: ...", with no full stop."""
 
 
 class Window:
-    """`data[at:]` is what has been read and not yet passed."""
+    """A buffer that slides over a stream. `data[offset:]` has been read from the stream, but not yet consumed."""
 
     def __init__(self, stream: IO[bytes], size: int, seek: bool = False, chunk: int = CHUNK) -> None:
         self.size = size
         self.data = b""
-        self.at = 0
+        self.offset = 0
         self._stream = stream
         # A member of an archive may claim to be seekable, but only reading it verifies its checksum.
         self._seek = seek
@@ -27,33 +27,38 @@ class Window:
 
     @property
     def position(self) -> int:
-        return self._fetched - len(self.data) + self.at
+        """Return the position in the file of the next byte to consume."""
+        return self._fetched - len(self.data) + self.offset
 
     @property
     def complete(self) -> bool:
-        """The window reaches to the end of the file."""
+        """Tell whether the buffer reaches the end of the file."""
         return self._fetched >= self.size
 
     def extend(self) -> None:
-        self.data, self.at = self.data[self.at :] + self._read(), 0
+        """Drop the consumed bytes, and read one more chunk."""
+        self.data = self.data[self.offset :] + self._read()
+        self.offset = 0
 
     def peek(self, count: int) -> bytes:
-        """The next bytes: fewer than `count` only at the end of the file."""
-        while len(self.data) - self.at < count and not self.complete:
+        """Return the next `count` bytes without consuming them. There are fewer only at the end of the file."""
+        while len(self.data) - self.offset < count and not self.complete:
             self.extend()
-        return self.data[self.at : self.at + count]
+        return self.data[self.offset : self.offset + count]
 
     def skip(self, count: int) -> None:
         target = self.position + count
         if self._seek and target > self._fetched:
             self._stream.seek(target - self._fetched, io.SEEK_CUR)
-            self.data, self._fetched = b"", target
+            self.data = b""
+            self._fetched = target
         while self._fetched < target:
             self.data = self._read()
-        self.at = len(self.data) - (self._fetched - target)
+        self.offset = len(self.data) - (self._fetched - target)
 
     def _read(self) -> bytes:
-        if not (data := self._stream.read(min(self._chunk, self.size - self._fetched))):
+        data = self._stream.read(min(self._chunk, self.size - self._fetched))
+        if not data:
             raise Damaged("it is cut short")
         self._fetched += len(data)
         return data
