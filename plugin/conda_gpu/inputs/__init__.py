@@ -1,1 +1,1 @@
-"""Reads the files that users hand to us."""
+"""Read the files that users hand to us: their encodings, and pip's requirements syntax."""
