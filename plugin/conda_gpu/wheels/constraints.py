@@ -1,53 +1,53 @@
-"""pip's constraint files."""
+"""Read the files that pip's `constraint` setting names."""
 
 from __future__ import annotations
 
 import logging
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import chardet
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 
 from ..errors import Cause, Refusal
+from ..inputs.requirements import logical_lines, parse_line
+from ..inputs.text import read_text
 from ..scrubbing import scrubbed
 from .addresses import is_local, local_path
 
 log = logging.getLogger(__name__)
 
-# `pip freeze > file` writes UTF-16 in Windows PowerShell, and editors there may save in the system's code page.
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", "gb18030", "cp1252"]
-_INCLUDE = re.compile(r"(?:-[cr]\s*|--(?:constraint|requirement)[\s=]+)(.+)")
-_COMMENT_OR_OPTION = re.compile(r"(?:^|\s)#.*|\s--\w.*")
+#: A file with hashes for a whole company's packages can hold several megabytes.
+MAX_FILE_BYTES = 32 * 2**20
 
 
 def read_constraints(location: str, included_by: tuple[Path, ...] = ()) -> Iterator[Requirement]:
-    """The constraints in a local file and in the files that it includes."""
+    """Yield the constraints in a local file and in the files that it includes. Other options are ignored."""
     if "://" in location and not is_local(location):
-        log.warning("pip's constraint file %s is not applied: only local files are.", scrubbed(location))
+        log.warning("pip's constraint file %s is not applied, because it is not a local file.", scrubbed(location))
         return
-    folder = included_by[-1].parent if included_by else Path()
-    try:
-        path = (local_path(location) if is_local(location) else folder / Path(location).expanduser()).resolve()
-        data = path.read_bytes()
-    except (OSError, RuntimeError) as error:
-        reason = getattr(error, "strerror", error)
-        raise Refusal(Cause.BAD_INPUT, f"pip's constraint file {location} cannot be read: {reason}.") from None
+    path = _resolve(location, included_by[-1].parent if included_by else Path())
     if path in included_by:
         return
-    encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
-    if encoding is None:
-        raise Refusal(Cause.BAD_INPUT, f"pip's constraint file {path} is not plain text. Save it in UTF-8.")
-    for raw in re.sub(r"(?m)^([^#\n]*)\\\r?\n", r"\1 ", data.decode(encoding, "replace")).splitlines():
-        line = _COMMENT_OR_OPTION.sub("", raw.strip()).strip()
-        if include := _INCLUDE.fullmatch(line):
-            yield from read_constraints(include[1], (*included_by, path))
-        elif line and not line.startswith("-"):
-            try:
-                yield Requirement(line)
-            except InvalidRequirement:
-                raise Refusal(
-                    Cause.BAD_INPUT,
-                    f"pip's constraint file {path} has a line that is no requirement: {line!r}.",
-                ) from None
+    try:
+        text = read_text(path, limit=MAX_FILE_BYTES)
+    except Refusal as refusal:
+        raise Refusal(Cause.BAD_INPUT, f"pip's constraint file cannot be used. {refusal.message}") from None
+    for number, line in logical_lines(text):
+        try:
+            parsed = parse_line(line)
+            constraints = [Requirement(requirement) for requirement in parsed.requirements]
+        except ValueError:
+            message = f"Line {number} of pip's constraint file {path} is not a requirement: {line!r}."
+            raise Refusal(Cause.BAD_INPUT, message) from None
+        yield from constraints
+        for included in (*parsed.requirement_files, *parsed.constraint_files):
+            yield from read_constraints(included, (*included_by, path))
+
+
+def _resolve(location: str, folder: Path) -> Path:
+    try:
+        path = local_path(location) if is_local(location) else folder / Path(location).expanduser()
+        return path.resolve()
+    except (OSError, RuntimeError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise Refusal(Cause.BAD_INPUT, f"pip's constraint file {location} cannot be read: {reason}.") from None

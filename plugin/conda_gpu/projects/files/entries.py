@@ -46,7 +46,7 @@ def _conda_archive(text: str, place: Place) -> Entry:
     _check_length(text, place)
     location, _, fragment = text.partition("#")
     if "://" not in location or location.startswith("file:"):
-        location = Path(os.path.normpath(local(location, place).absolute())).as_uri()
+        location = absolute_path(location, place).as_uri()
     elif not re.fullmatch(r"https?://[^\s?]+", location):
         raise place.wrong("a conda package's address starts with https://, and has no space and no query.")
     filename = unquote(location.rpartition("/")[2])
@@ -105,12 +105,21 @@ def marked(entry: Entry, *markers: str) -> Entry:
         raise entry.place.wrong(f"cannot read the marker '{parts[-1]}'.") from None
 
 
-def local(text: str, place: Place) -> Path:
-    """A path or a file: address, from the file's own folder or else, as pip has it, from the current one."""
-    written = url2pathname(re.sub(r"^file:(//(localhost)?)?", "", text)) if text.startswith("file:") else text
-    written = os.path.expanduser(written.replace("\\", "/"))  # noqa: PTH111 - Path's raises for an unknown user.
-    places = [place.file.parent / written, Path(written)]
-    return next(filter(os.path.exists, places), places[0])
+def find_path(text: str, place: Place) -> Path:
+    """Return the path that a path or a file: address names.
+
+    A relative path starts at the project file's folder. If nothing is there, it starts at the current one, as in pip.
+    """
+    if text.startswith("file:"):
+        text = url2pathname(re.sub(r"^file:(//(localhost)?)?", "", text))
+    text = os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111 - Path's raises for an unknown user.
+    candidates = [place.file.parent / text, Path(text)]
+    return next(filter(os.path.exists, candidates), candidates[0])
+
+
+def absolute_path(text: str, place: Place) -> Path:
+    """Return what `find_path` does, made absolute and with no `..`. Symbolic links are kept."""
+    return Path(os.path.normpath(find_path(text, place).absolute()))
 
 
 def mark_exported(project: Project, start: int, file: Path, *, known: bool = False) -> None:
@@ -144,7 +153,7 @@ def _located(name: str, extras: str, target: str, *, place: Place, editable: boo
             raise ValueError
     except ValueError:
         raise place.wrong(f"'{target}' is not an address.") from None
-    path = None if remote else Path(os.path.normpath(local(target.partition("#")[0], place).absolute()))
+    path = None if remote else absolute_path(target.partition("#")[0], place)
     there = path is None or os.path.exists(path)  # noqa: PTH110 - Path's raises for a name that is too long.
     traced = bool(name and not there and _BUILD_FOLDER.search(target))
     filename = path.name if path else unquote(parts.path.rpartition("/")[2])

@@ -13,8 +13,9 @@ from ruamel.yaml import YAML, YAMLError, events, nodes
 
 from . import markers
 from .entries import dependency_entry, mark_exported, marked
+from .indexes import add_index
 from .project import NOWHERE, Index, Place, Project
-from .requirements import Include, add_index, read_line
+from .requirements import Include, read_line
 
 #: Values in a file, with each alias counted as all that it stands for.
 MAX_VALUES = 10_000

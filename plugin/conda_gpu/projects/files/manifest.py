@@ -11,8 +11,8 @@ from packaging.utils import canonicalize_name
 from ...catalogue import exports
 from . import groups
 from .entries import marked
+from .indexes import add_index, checked_index
 from .project import NOWHERE, Entry, Index, IndexOption, Place, Project, Tie
-from .requirements import add_index, checked_index
 from .tables import Table
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from . import hatch, pdm, pixi, poetry, uv
-from .entries import conda_entry, local
+from .entries import conda_entry, find_path
 from .manifest import Manifest
 from .project import Place, Project
 from .requirements import Include
@@ -57,7 +57,7 @@ def _read_standard(manifest: Manifest, include: Include) -> None:
     manifest.entries += standard.requirements("dependencies")
     for name in dynamic:
         place = document.place(name)
-        include(local(name, place), place, False)
+        include(find_path(name, place), place, False)
 
 
 def _read_conda_lock(manifest: Manifest) -> None:
