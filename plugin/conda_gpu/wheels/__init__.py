@@ -1,9 +1,9 @@
-"""The wheel index: pip's settings, listings, metadata, resolution and downloads."""
+"""Work with wheel indexes: read pip's settings, list files, resolve requirements and download wheels."""
 
+from .candidates import Wanted
 from .downloads import download, is_cached, unpacking
 from .files import DistFile
 from .index import WheelIndex
-from .needs import Wanted
 from .resolver import resolve
 from .settings import IndexSettings, pip_settings
 from .store import sha256_of

@@ -1,4 +1,4 @@
-"""Addresses of indexes and files, remote or local."""
+"""Take apart the addresses of indexes and files, remote or local."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _USERINFO = re.compile(r"(?<=//)[^/?#]*@")
 
 
 def without_user(url: str) -> str:
-    """Return the address to request. Its `user:password@` goes into a header, and the rest stays as it is."""
+    """Return the address without its `user:password@`, which goes into a header. The rest is unchanged."""
     return _USERINFO.sub("", url, count=1) if "@" in url else url
 
 
@@ -26,5 +26,5 @@ def local_path(url: str) -> Path:
 
 
 def file_name(url: str) -> str:
-    """The last part of the path. Avoids `urlsplit`, since a listing can hold ten thousand links."""
+    """Return the last part of the path. `urlsplit` is too slow for a listing of ten thousand links."""
     return unquote(url.partition("#")[0].partition("?")[0].rpartition("/")[2])

@@ -1,4 +1,4 @@
-"""Work that is done once, and ahead of time where a thread is free.
+"""Run work ahead of time on a few threads, and run each piece of work only once.
 
 ThreadPoolExecutor will not do: Python joins its threads at exit, so one stalled request that nobody needs any more
 would hold up the command, and Ctrl-C with it.
@@ -28,7 +28,7 @@ class Background:
         self._closed = False
 
     def start(self, work: Callable[[], object]) -> None:
-        """Run `work` when a thread is free. Its failure is dropped, unless it goes through `once`."""
+        """Run `work` when a thread is free. An error is dropped, unless `work` records it through `once`."""
         with self._lock:
             if self._closed:
                 return
@@ -36,10 +36,10 @@ class Background:
             if not self._free_threads:
                 return
             self._free_threads -= 1
-        threading.Thread(target=self._serve, name="conda-gpu-wheels", daemon=True).start()
+        threading.Thread(target=self._run_queue, name="conda-gpu-wheels", daemon=True).start()
 
     def once(self, key: Hashable, work: Callable[[], T]) -> T:
-        """The result or failure of `work`, run in this thread unless another has already begun it under `key`."""
+        """Return the result of `work`, or raise its error. Only the first call with a `key` runs it; others wait."""
         mine: Future[T] = Future()
         with self._lock:
             future: Future[T] = self._results.setdefault(key, mine)
@@ -58,7 +58,7 @@ class Background:
             self._closed = True
             self._queue.clear()
 
-    def _serve(self) -> None:
+    def _run_queue(self) -> None:
         while True:
             with self._lock:
                 if not self._queue:

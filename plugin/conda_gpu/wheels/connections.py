@@ -1,4 +1,4 @@
-"""Connections to wheel indexes, which check certificates as pip does."""
+"""Open connections to wheel indexes that check certificates as pip does."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class _SystemTrustAdapter(HTTPAdapter):
 
 
 class Connections(threading.local):
-    """Each thread has its own pools, because truststore changes its context during a handshake."""
+    """The connection pools of one thread. truststore changes its context in a handshake, so none is shared."""
 
     def __init__(self) -> None:
         self._adapters: dict[bool, HTTPAdapter] = {}

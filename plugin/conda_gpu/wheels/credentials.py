@@ -1,4 +1,4 @@
-"""Which user name and password go to which host."""
+"""Choose the user name and password to send to a host."""
 
 from __future__ import annotations
 
@@ -15,27 +15,34 @@ class Credentials:
         self._known = [parts for parts in map(urlsplit, configured_urls) if parts.username or parts.password]
 
     def header_for(self, url: str) -> str | None:
-        """The Authorization header: from a configured address on the same host, else from netrc."""
+        """Return the Authorization header, from a configured address on the same host or else from netrc."""
         asked = urlsplit(url)
-        known = [parts for parts in (asked, *self._known) if "@" in parts.netloc and _covers(parts, asked)]
+        known = [parts for parts in (asked, *self._known) if "@" in parts.netloc and _may_send(parts, asked)]
         if known:
             # One host can serve several indexes, each with its own account.
             best = max(known, key=lambda parts: _shared_folders(parts.path, asked.path))
             secret = unquote_to_bytes(f"{best.username}:{best.password or ''}")
-        elif from_netrc := get_netrc_auth(url):
-            secret = ":".join(from_netrc).encode()
         else:
-            return None
+            from_netrc = get_netrc_auth(url)
+            if not from_netrc:
+                return None
+            secret = ":".join(from_netrc).encode()
         return f"Basic {base64.b64encode(secret).decode()}"
 
 
-def _covers(known: SplitResult, asked: SplitResult) -> bool:
-    """The same host and port, or the step from http up to https. Never the step down."""
-    ends = (_endpoint(known), _endpoint(asked))
-    return known.hostname == asked.hostname and (ends[0] == ends[1] or ends == (("http", 80), ("https", 443)))
+def _may_send(known: SplitResult, asked: SplitResult) -> bool:
+    """Return whether the credentials of `known` may go to `asked`.
+
+    They may go to the same host and port, or from http to https on the same host. They never go from https to http.
+    """
+    if known.hostname != asked.hostname:
+        return False
+    is_upgrade = _endpoint(known) == ("http", 80) and _endpoint(asked) == ("https", 443)
+    return is_upgrade or _endpoint(known) == _endpoint(asked)
 
 
 def _shared_folders(one: str, other: str) -> int:
+    """Return how many leading folders two paths have in common."""
     pairs = zip(one.split("/"), other.split("/"), strict=False)
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 

@@ -1,4 +1,4 @@
-"""Fetching the wheels of a lock, several at a time."""
+"""Download the wheels of a lock, several at a time."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 def download(index: WheelIndex, packages: Sequence[Package], progress: Progress | None = None) -> dict[str, Path]:
-    """Each package's file by its name, with its hash checked.
+    """Download the packages and check their hashes. Return each file's path by its package's name.
 
     `progress` gets the bytes so far and the total, always in the calling thread. Its last call for each package, cached
     or not, has the two equal. The count goes back to zero if a server cannot resume.
@@ -37,10 +37,14 @@ def download(index: WheelIndex, packages: Sequence[Package], progress: Progress 
 def unpacking(
     index: WheelIndex, packages: Sequence[Package]
 ) -> AbstractContextManager[Callable[[Progress | None], dict[str, Unpacked | Path]]]:
-    """Starts to download and unpack, and gives the function that waits for it. A source package stays a file."""
+    """Start to download and unpack the packages. The context manager gives a function that waits for them.
+
+    A source distribution is not unpacked, and its result is a path.
+    """
 
     def unpack(package: Package, progress: transfer.Progress, stop: threading.Event) -> Unpacked | Path:
-        if unpacked := index.unpacked.get(package.sha256):
+        unpacked = index.unpacked.get(package.sha256)
+        if unpacked:
             return unpacked
         path = _fetch(index, package, progress, stop)
         if path.suffix != ".whl":
@@ -53,7 +57,8 @@ def unpacking(
 
 def _fetch(index: WheelIndex, package: Package, progress: transfer.Progress, stop: threading.Event) -> Path:
     path = index.store.fetch(package, progress, stop)
-    progress(size := path.stat().st_size, size)
+    size = path.stat().st_size
+    progress(size, size)
     return path
 
 
@@ -61,6 +66,8 @@ def _fetch(index: WheelIndex, package: Package, progress: transfer.Progress, sto
 def _in_background(
     packages: Sequence[Package], work: Callable[[Package, transfer.Progress, threading.Event], T]
 ) -> Iterator[Callable[[Progress | None], dict[str, T]]]:
+    """Run `work` for each package on other threads, and yield a function that waits for the results."""
+    # An event is a package's progress, its error, or None when it is done.
     events: queue.SimpleQueue[tuple[Package, tuple[int, int | None] | Exception | None]] = queue.SimpleQueue()
     stop = threading.Event()
     results: dict[str, T] = {}
@@ -87,7 +94,7 @@ def _in_background(
 
     background = Background(_THREADS)
     try:
-        # The largest first, so that it does not run alone at the end.
+        # The largest starts first, so that it does not run alone at the end.
         for package in sorted(packages, key=lambda package: -(package.size or 0)):
             background.start(partial(run, package))
         yield wait
@@ -97,5 +104,5 @@ def _in_background(
 
 
 def is_cached(index: WheelIndex, package: Package) -> bool:
-    """Whether there is nothing to download. Quick: only `download` checks the hash."""
+    """Return whether the package's file is on this computer. To stay quick, this does not check its hash."""
     return index.store.holds(package)

@@ -1,4 +1,4 @@
-"""Distribution files, and what their names say."""
+"""Describe a wheel or an sdist, and parse its file name."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from functools import lru_cache
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-#: No separator, drive or leading dot, so such a name cannot lead out of a folder.
+#: A safe file name has no separator, drive or leading dot, so it cannot lead out of a folder.
 SAFE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+!-]{0,254}")
 _SDIST = re.compile(r"(.+?)-(\d[^-]*(?:-\d+)?)\.(?:tar\.gz|tar\.bz2|tgz|zip)")
 
@@ -19,17 +19,17 @@ canonical = lru_cache(maxsize=4096)(canonicalize_name)
 
 @dataclass(frozen=True)
 class DistFile:
-    #: Canonical.
+    #: The package's canonical name.
     name: str
     version: Version
     filename: str
-    #: Never holds credentials.
+    #: The address never holds credentials.
     url: str
     sha256: str | None = None
     md5: str | None = None
     size: int | None = None
     uploaded: datetime | None = None
-    #: As the listing gives it. Where it gives none, the file's own metadata still may.
+    #: Requires-Python as the listing gives it. If the listing has none, the file's own metadata still may.
     requires_python: str | None = None
     yanked: bool = False
     #: The listing offers the metadata as a file of its own (PEP 658), perhaps with a hash.
@@ -42,7 +42,7 @@ class DistFile:
 
 
 def project_and_version(filename: str) -> tuple[str, str] | None:
-    """The canonical name and unparsed version of a wheel or sdist; None for any other file."""
+    """Return the canonical name and the unparsed version of a wheel or an sdist, or None for another file."""
     if not SAFE_NAME.fullmatch(filename):
         return None
     if filename.endswith(".whl"):
@@ -57,7 +57,7 @@ def wheel_tag(filename: str) -> str | None:
 
 
 def build_number(filename: str) -> int:
-    """A rebuilt wheel has a build tag, and replaces the one without."""
+    """Return the number in a wheel's build tag, or -1 if it has none. A higher number replaces a lower one."""
     parts = filename.split("-")
     digits = re.match(r"\d+", parts[2]) if len(parts) == 6 else None
     return int(digits[0]) if digits else -1

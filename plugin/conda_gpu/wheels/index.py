@@ -1,4 +1,4 @@
-"""Every configured source as one index."""
+"""Present all configured indexes and find-links locations as one index."""
 
 from __future__ import annotations
 
@@ -18,11 +18,11 @@ from ..storage import Cache
 from .addresses import file_name, is_local, local_path, without_user
 from .background import Background
 from .files import DistFile, build_number, canonical, wheel_tag
+from .lenient import parse_requirement
 from .listing import Listing, Project
 from .metadata import MetadataReader
 from .pages import Link, Page
 from .settings import IndexSettings
-from .sloppy import parse_requirement
 from .sources import ListingReader, Source, retired_index_warnings, sources_of
 from .store import FileStore, Item, sha256_of
 from .target import Target
@@ -33,7 +33,7 @@ _THREADS = 8
 
 
 class WheelIndex:
-    """Answers are kept for the life of the object. Its methods may be called from any thread."""
+    """Lists files and reads their metadata. Answers are kept for the object's life. It is thread-safe."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class WheelIndex:
         self.sources = sources_of(settings)
         self._addresses = [without_user(address) for address in settings.addresses]
         self._hashes = set(settings.hashes)
-        self._known: list[Link] = []
+        self._remembered_links: list[Link] = []
         self.store = FileStore(transport, cache_dir)
         self.unpacked = UnpackedWheels(cache_dir / "unpacked-v1")
         self._prefetched: set[str] = set()
@@ -66,34 +66,37 @@ class WheelIndex:
         self.background.close()
 
     def warnings(self) -> list[str]:
-        """Say which sources have been passed over so far."""
+        """Return a warning for each source that has been skipped so far."""
         return [*retired_index_warnings(self.settings), *self._listings.warnings()]
 
     def remember(self, packages: Sequence[Package]) -> None:
-        """Offers these files too, where no source has them. It must come before any question."""
-        self._known += [Link(package.filename, package.url, package.sha256) for package in packages]
+        """Offer these packages' files too, even if no source lists them. Call this before any lookup."""
+        self._remembered_links += [Link(package.filename, package.url, package.sha256) for package in packages]
         self._hashes |= {package.sha256 for package in packages if package.sha256}
 
     def prefetch(self, names: Iterable[str]) -> None:
-        """Start on these listings and return at once. A failure is raised only when the listing is asked for."""
+        """Start to fetch these listings and return at once. An error is raised only when a listing is used."""
         for name in sorted(set(names) - self._prefetched):
             self._prefetched.add(name)
             self.background.start(partial(self.project, name))
 
     def versions(self, name: str) -> Sequence[Version]:
-        """Newest first, for any platform, pre-releases and yanked ones too. Empty if no source knows the project."""
+        """Return all versions, newest first, or nothing if no source knows the project.
+
+        Pre-releases, yanked versions and versions for other platforms are included.
+        """
         return self.project(name).versions
 
     def best_file(self, name: str, version: Version | str, target: Target) -> DistFile | None:
-        """The wheel that pip would choose on the target, unless it is yanked."""
+        """Return the wheel that pip would choose on the target. Yanked wheels are skipped."""
         for file in self.wheels(name, Version(str(version)), target):
-            # A wheel built for this very Python needs no second opinion, which might cost downloading it.
+            # A wheel built for exactly this Python needs no check of Requires-Python, which might download it.
             if not file.yanked and (f"-{target.abi}-" in file.filename or self.runs_on(file, target)):
                 return file
         return None
 
     def requirements(self, file: DistFile) -> Sequence[Requirement]:
-        """A wheel's Requires-Dist, with the markers unevaluated."""
+        """Return a wheel's Requires-Dist, with the markers unevaluated."""
         if not file.is_wheel:
             raise Refusal(Cause.BAD_INPUT, f"What {file.filename} requires cannot be known without running its code.")
         return self.background.once(("requirements", file.url), lambda: self._parse_requirements(file))
@@ -102,18 +105,21 @@ class WheelIndex:
         return self.background.once(("project", canonical(name)), lambda: self._read_project(name))
 
     def wheels(self, name: str, version: Version, target: Target, *, namesakes: bool = False) -> list[DistFile]:
-        """The wheels that suit the target as far as the listing tells, best first and yanked ones last.
+        """Return the wheels that suit the target as far as the listing tells, best first and yanked ones last.
 
-        Of the files that share a name only the first is given, unless `namesakes` is set.
+        If several files have the same name, only the first is returned, unless `namesakes` is set.
         """
         project = self.project(name)
         ranked = []
         for base, link in project.links(version, namesakes=namesakes):
             tag = wheel_tag(link.filename)
             rank = target.rank(tag) if tag else None
-            if rank is not None and target.admits(link.requires_python) and (file := project.file(version, base, link)):
-                named = file.url in self._addresses or file.sha256 in self._hashes
-                ranked.append(((file.yanked, not named, rank, -build_number(file.filename)), file))
+            if rank is None or not target.admits(link.requires_python):
+                continue
+            file = project.file(version, base, link)
+            if file:
+                requested = file.url in self._addresses or file.sha256 in self._hashes
+                ranked.append(((file.yanked, not requested, rank, -build_number(file.filename)), file))
         return [file for _, file in sorted(ranked, key=lambda pair: pair[0])]
 
     def sdists(self, name: str, version: Version, target: Target) -> list[DistFile]:
@@ -126,17 +132,17 @@ class WheelIndex:
         return sorted(filter(None, files), key=lambda file: file.yanked)
 
     def files(self, name: str, version: Version, target: Target) -> list[DistFile]:
-        """Its wheels, and then its source packages."""
+        """Return a version's wheels, and then its sdists."""
         return [*self.wheels(name, version, target), *self.sdists(name, version, target)]
 
     def runs_on(self, file: DistFile, target: Target) -> bool:
-        """Whether Requires-Python admits the target. Plain mirrors leave it out, and then the wheel is asked."""
+        """Return whether Requires-Python admits the target. If the listing omits it, read the metadata."""
         if file.requires_python or not file.is_wheel:
             return target.admits(file.requires_python)
         return target.admits(self._metadata.read(file).requires_python)
 
     def read_ahead(self, file: DistFile) -> bool:
-        """Read a wheel's metadata if that takes no whole download, and say whether it was read."""
+        """Read a wheel's metadata if that needs no full download. Return whether it was read."""
         return file.is_wheel and self._metadata.read_cheaply(file) is not None
 
     def size_of(self, file: DistFile) -> int | None:
@@ -146,7 +152,7 @@ class WheelIndex:
         return file.size or (self._metadata.read(file).size if file.is_wheel else None)
 
     def sha256(self, item: Item) -> str:
-        """Downloads the file, where its source states none."""
+        """Return a file's sha256. If its source states none, download the file."""
         return item.sha256 or sha256_of(self.store.fetch(item))
 
     def _read_project(self, name: str) -> Project:
@@ -154,11 +160,13 @@ class WheelIndex:
             name = canonicalize_name(name, validate=True)
         except InvalidName:
             raise Refusal(Cause.BAD_INPUT, f"{name!r} is not a package name.") from None
-        own = self.settings.project_indexes.get(name)
-        sources = [*self.sources, *([Source(without_user(own).rstrip("/"), "vendor")] if own else [])]
-        named = Listing.of(name, Page("file:", [Link(file_name(address), address) for address in self._addresses]))
-        known = Listing.of(name, Page("file:", self._known))
-        return Project(name, [named, *(self._listings.read(source, name) for source in sources), known])
+        sources = list(self.sources)
+        vendor_index = self.settings.project_indexes.get(name)
+        if vendor_index:
+            sources.append(Source(without_user(vendor_index).rstrip("/"), "vendor"))
+        by_address = Listing.of(name, Page("file:", [Link(file_name(url), url) for url in self._addresses]))
+        remembered = Listing.of(name, Page("file:", self._remembered_links))
+        return Project(name, [by_address, *(self._listings.read(source, name) for source in sources), remembered])
 
     def _parse_requirements(self, file: DistFile) -> tuple[Requirement, ...]:
         requirements = []

@@ -1,4 +1,4 @@
-"""One project's files at one source, decoded a version at a time.
+"""Hold a project's list of files, and decode it one version at a time.
 
 grpcio lists over ten thousand files, and a plan looks at a few dozen of them.
 """
@@ -21,6 +21,8 @@ from .pages import Link, Page
 
 @dataclass(frozen=True)
 class Listing:
+    """One project's files at one source."""
+
     base: str = ""
     etag: str | None = None
     #: Each version as the file names spell it, with the time of its first upload.
@@ -30,21 +32,21 @@ class Listing:
 
     @classmethod
     def of(cls, name: str, page: Page) -> Listing:
-        """The files of project `name` on a page."""
-        # A remote page has no business naming files on this computer.
+        """Return the listing of the files of project `name` on a page."""
+        # A remote page must not name files on this computer.
         schemes = ("http", "https", "file") if is_local(page.base) else ("http", "https")
-        groups: dict[str, list[Link]] = {}
+        links_by_version: dict[str, list[Link]] = {}
         for link in page.links:
             scheme, colon, _ = link.href.partition("/")[0].partition(":")
             parsed = project_and_version(link.filename)
             if parsed and parsed[0] == name and (not colon or scheme.lower() in schemes):
-                groups.setdefault(parsed[1], []).append(link)
-        return cls(
-            page.base,
-            page.etag,
-            {v: min((link.uploaded for link in links if link.uploaded), default=None) for v, links in groups.items()},
-            {v: json.dumps(links, separators=(",", ":")).encode() for v, links in groups.items()},
-        )
+                links_by_version.setdefault(parsed[1], []).append(link)
+        uploads = {}
+        lines = {}
+        for version, links in links_by_version.items():
+            uploads[version] = min((link.uploaded for link in links if link.uploaded), default=None)
+            lines[version] = json.dumps(links, separators=(",", ":")).encode()
+        return cls(page.base, page.etag, uploads, lines)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Listing:
@@ -70,12 +72,15 @@ class Project:
         self.versions = tuple(sorted(self._spellings, reverse=True))
 
     def uploaded(self, version: Version) -> datetime | None:
-        """When the version's first file was uploaded."""
+        """Return when the version's first file was uploaded."""
         times = (listing.uploads[text] for listing, text in self._spellings[version])
-        return _time(min(filter(None, times), default=None))
+        return _parse_time(min(filter(None, times), default=None))
 
     def links(self, version: Version, *, namesakes: bool = False) -> Iterator[tuple[str, Link]]:
-        """Each file of the version, with the base of its address. With `namesakes`, a file name may come again."""
+        """Yield each link of the version, with the address that it is relative to.
+
+        A file name is yielded only once, unless `namesakes` is set.
+        """
         seen = set()
         for listing, text in self._spellings.get(version, ()):
             for link in map(Link._make, json.loads(listing.lines[text])):
@@ -84,7 +89,7 @@ class Project:
                     yield listing.base, link
 
     def file(self, version: Version, base: str, link: Link) -> DistFile | None:
-        """None if the link is no address."""
+        """Return the file that a link names, or None if its address is malformed."""
         try:
             url = urljoin(base, link.href)
         except ValueError:
@@ -97,7 +102,7 @@ class Project:
             link.sha256,
             link.md5,
             link.size,
-            _time(link.uploaded),
+            _parse_time(link.uploaded),
             link.requires_python,
             link.yanked,
             link.has_metadata,
@@ -105,7 +110,7 @@ class Project:
         )
 
 
-def _time(text: str | None) -> datetime | None:
+def _parse_time(text: str | None) -> datetime | None:
     try:
         return datetime.fromisoformat(text).replace(tzinfo=timezone.utc) if text else None
     except ValueError:

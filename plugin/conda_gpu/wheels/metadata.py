@@ -1,4 +1,4 @@
-"""What a wheel requires, read with as little of it downloaded as the server allows."""
+"""Read a wheel's metadata, downloading as little of the wheel as the server allows."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, Ru
 class Metadata(NamedTuple):
     requires_dist: list[str]
     requires_python: str | None
-    #: Of the wheel, where reading it told us.
+    #: The wheel's size in bytes, if reading the metadata revealed it.
     size: int | None
 
 
@@ -44,18 +44,19 @@ class MetadataReader:
         return self.read_cheaply(file) or self._once(("whole", file.url), lambda: self._from_download(file))
 
     def read_cheaply(self, file: DistFile) -> Metadata | None:
-        """None where it would take downloading the whole wheel."""
+        """Return the metadata, or None if that would take downloading the whole wheel."""
         return self._once(("metadata", file.url), lambda: self._without_download(file))
 
     def _without_download(self, file: DistFile) -> Metadata | None:
-        if cached := self._cache.read(_key(file)):
+        cached = self._cache.read(_cache_key(file))
+        if cached:
             return Metadata(*json.loads(cached))
         if is_local(file.url) or self._store.holds(file):
             return self._from_download(file)
         for method in (self._from_metadata_file, self._from_ranges):
             # The whole download is the last resort, and it reports whatever is really wrong.
             with suppress(Failure, *_UNREADABLE):
-                return self._keep(file, method(file))
+                return self._add_to_cache(file, method(file))
         return None
 
     def _from_metadata_file(self, file: DistFile) -> Metadata:
@@ -77,20 +78,21 @@ class MetadataReader:
         return _parse(_extract(cast("IO[bytes]", remote), file), file, remote.size)
 
     def _from_download(self, file: DistFile) -> Metadata:
-        # A local wheel is read in place; its hash is checked if it comes to be installed.
+        # A local wheel is read in place. Its hash is checked when it is installed.
         path = local_path(file.url) if is_local(file.url) else self._store.fetch(file)
         try:
-            return self._keep(file, _parse(_extract(path, file), file, path.stat().st_size))
+            return self._add_to_cache(file, _parse(_extract(path, file), file, path.stat().st_size))
         except _UNREADABLE as error:
             raise Refusal(Cause.DOWNLOAD_FAILED, f"{file.url} is not a readable wheel: {error}.") from None
 
-    def _keep(self, file: DistFile, metadata: Metadata) -> Metadata:
-        self._cache.write(_key(file), json.dumps(metadata).encode())
+    def _add_to_cache(self, file: DistFile, metadata: Metadata) -> Metadata:
+        self._cache.write(_cache_key(file), json.dumps(metadata).encode())
         return metadata
 
 
-def _key(file: DistFile) -> str:
-    if digest := file.sha256 or file.md5:
+def _cache_key(file: DistFile) -> str:
+    digest = file.sha256 or file.md5
+    if digest:
         return digest
     if is_local(file.url):
         # People rebuild their own wheels under the same name.
@@ -113,7 +115,8 @@ def _extract(wheel: Path | IO[bytes], file: DistFile) -> bytes:
 
 
 def _parse(text: bytes, file: DistFile, size: int | None) -> Metadata:
-    # The description after the first blank line is most of the file.
+    # packaging.metadata.parse_email would save no line here. It is slower, and hides a field that is stated twice.
+    # The description after the first blank line is most of the file, and is not parsed.
     head = re.split(rb"\n\r?\n", text, maxsplit=1)[0]
     headers = HeaderParser().parsestr(head.decode("utf-8-sig", "replace"))
     if canonical(str(headers["Name"]).strip()) != file.name:

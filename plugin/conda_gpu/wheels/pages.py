@@ -1,4 +1,4 @@
-"""The links on an index page, in JSON (PEP 691) or HTML (PEP 503)."""
+"""Parse the links on an index page, in JSON (PEP 691) or HTML (PEP 503)."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ class Link(NamedTuple):
     """A file as a page lists it, in plain values that JSON can cache."""
 
     filename: str
-    #: Perhaps relative to the page's base.
+    #: The address may be relative to the page's base.
     href: str
     sha256: str | None = None
     md5: str | None = None
     size: int | None = None
-    #: ISO 8601 to the second, in UTC.
+    #: The upload time in ISO 8601, to the second and in UTC.
     uploaded: str | None = None
     requires_python: str | None = None
     yanked: bool = False
@@ -46,7 +46,7 @@ class Page(NamedTuple):
 
 
 def parse_page(body: bytes, url: str) -> Page:
-    """Raises ValueError if the page is neither form."""
+    """Parse a page in either format. Raise ValueError if it is in neither."""
     # Static mirrors get the content type wrong, so the body decides.
     text = body.decode("utf-8-sig", "replace").lstrip()
     try:
@@ -54,7 +54,7 @@ def parse_page(body: bytes, url: str) -> Page:
             return Page(url, [_json_link(entry) for entry in json.loads(text)["files"]])
         if text and "<" not in text:
             raise ValueError("no markup")
-        parser = _Anchors()
+        parser = _AnchorParser()
         parser.feed(text)
         return Page(without_user(urljoin(url, parser.base or "")), parser.links)
     except (KeyError, TypeError, AttributeError, AssertionError, RecursionError) as error:
@@ -62,7 +62,10 @@ def parse_page(body: bytes, url: str) -> Page:
 
 
 def _json_link(entry: dict[str, Any]) -> Link:
+    # The value is true, false, or the hashes of the metadata file.
     metadata = entry.get("core-metadata", entry.get("dist-info-metadata"))
+    if not isinstance(metadata, dict):
+        metadata = {} if metadata else None
     return _link(
         entry["url"],
         entry.get("hashes") or {},
@@ -70,11 +73,11 @@ def _json_link(entry: dict[str, Any]) -> Link:
         entry.get("upload-time"),
         entry.get("requires-python"),
         entry.get("yanked") not in (None, False),
-        metadata if isinstance(metadata, dict) else {} if metadata else None,
+        metadata,
     )
 
 
-class _Anchors(HTMLParser):
+class _AnchorParser(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.base: str | None = None
@@ -110,6 +113,7 @@ def _link(
     yanked: bool,
     metadata_hashes: dict[str, Any] | None,
 ) -> Link:
+    """Return a link with only the values that are well formed. `metadata_hashes` is None if there is no such file."""
     href, _, fragment = href.partition("#")
     if fragment:
         hashes = {**_pairs(fragment), **hashes}
@@ -130,6 +134,7 @@ def _link(
 
 
 def _pairs(text: str) -> dict[str, str]:
+    """Parse `a=1&b=2`."""
     return {name: value for name, _, value in (pair.partition("=") for pair in text.split("&"))}
 
 

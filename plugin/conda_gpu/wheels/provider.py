@@ -1,4 +1,4 @@
-"""The wheel index and conda's packages, as resolvelib wants to see them."""
+"""Present the wheel index and conda's packages to resolvelib."""
 
 from __future__ import annotations
 
@@ -11,32 +11,38 @@ from packaging.version import InvalidVersion, Version
 from resolvelib import AbstractProvider
 from resolvelib.structs import RequirementInformation
 
-from .chooser import Chooser, is_pin
+from .candidates import Candidate, Dependency, Key, refuse_address, to_dependencies
 from .files import canonical
-from .needs import Candidate, Key, Need, needs_of, refuse_address
+from .finder import Finder, is_pin
 
-#: An old list of certificate authorities is never what anyone wants.
+#: These packages ignore a preferred date. Nobody wants an old list of certificate authorities.
 _ALWAYS_NEWEST = ("certifi",)
 
 
-class Provider(AbstractProvider[Need, Candidate, Key]):
+class Provider(AbstractProvider[Dependency, Candidate, Key]):
     def __init__(
-        self, chooser: Chooser, roots: Sequence[Need], constraints: Iterable[Requirement], provided: Mapping[str, str]
+        self,
+        finder: Finder,
+        roots: Sequence[Dependency],
+        constraints: Iterable[Requirement],
+        provided: Mapping[str, str],
     ) -> None:
-        self.chooser = chooser
+        self.finder = finder
         self.provided = provided
-        self._direct = {need.key.name for need in roots}
-        self._newest = {*_ALWAYS_NEWEST, *(need.key.name for need in roots if need.before is None)}
-        self._guessed: set[str] = set()
-        #: What holds for a name whoever asks for it. With the request among them, its order does not matter.
+        self._direct = {root.key.name for root in roots}
+        self._newest = {*_ALWAYS_NEWEST, *(root.key.name for root in roots if root.before is None)}
+        self._prefetched: set[str] = set()
+        #: The request's own requirements and the constraints, by name. They apply whoever depends on the package.
+        #: The order of the request therefore does not matter.
         self.limits: dict[str, list[Requirement]] = {}
-        for requirement in (*(need.requirement for need in roots if not need.key.extra), *constraints):
+        requested = [root.requirement for root in roots if not root.key.extra]
+        for requirement in (*requested, *constraints):
             self.limits.setdefault(canonical(requirement.name), []).append(requirement)
 
-    def identify(self, requirement_or_candidate: Need | Candidate) -> Key:
+    def identify(self, requirement_or_candidate: Dependency | Candidate) -> Key:
         return requirement_or_candidate.key
 
-    def is_satisfied_by(self, requirement: Need, candidate: Candidate) -> bool:
+    def is_satisfied_by(self, requirement: Dependency, candidate: Candidate) -> bool:
         return candidate.satisfies(requirement.requirement)
 
     def get_preference(
@@ -44,18 +50,18 @@ class Provider(AbstractProvider[Need, Candidate, Key]):
         identifier: Key,
         resolutions: Mapping[Key, Candidate],
         candidates: Mapping[Key, Iterator[Candidate]],
-        information: Mapping[Key, Iterator[RequirementInformation[Need, Candidate]]],
-        backtrack_causes: Sequence[RequirementInformation[Need, Candidate]],
+        information: Mapping[Key, Iterator[RequirementInformation[Dependency, Candidate]]],
+        backtrack_causes: Sequence[RequirementInformation[Dependency, Candidate]],
     ) -> tuple[bool | str, ...]:
-        needs = [item.requirement for item in information[identifier]]
+        dependencies = [item.requirement for item in information[identifier]]
         return (
-            # A choice that has just been overruled is made again before anything builds on it.
+            # A package whose chosen version has just been invalidated is chosen again before anything builds on it.
             identifier not in resolutions,
-            not any(is_pin(clause) for need in needs for clause in need.requirement.specifier),
+            not any(is_pin(clause) for dependency in dependencies for clause in dependency.requirement.specifier),
             not any(cause.requirement.key == identifier for cause in backtrack_causes),
             identifier.name not in self._direct,
-            # Dated packages go first, so that the date has reached a shared dependency before it is chosen.
-            not any(need.before for need in needs),
+            # Packages with a preferred date go first, so that the date reaches a shared dependency in time.
+            not any(dependency.before for dependency in dependencies),
             identifier.name,
             not identifier.extra,
         )
@@ -63,56 +69,64 @@ class Provider(AbstractProvider[Need, Candidate, Key]):
     def find_matches(
         self,
         identifier: Key,
-        requirements: Mapping[Key, Iterator[Need]],
+        requirements: Mapping[Key, Iterator[Dependency]],
         incompatibilities: Mapping[Key, Iterator[Candidate]],
     ) -> Callable[[], Iterator[Candidate]]:
         name = identifier.name
-        needs = [need for key in {identifier, Key(name)} if key in requirements for need in requirements[key]]
-        for limit in self.limits.get(name, ()):
+        # An extra must also meet what is required of its base package.
+        dependencies: list[Dependency] = []
+        for key in {identifier, Key(name)}:
+            if key in requirements:
+                dependencies += requirements[key]
+        limits = self.limits.get(name, ())
+        for limit in limits:
             refuse_address(limit, "A constraint takes")
-        wishes = [*(need.requirement for need in needs), *self.limits.get(name, ())]
-        before = self._date(name, needs)
+        required = [*(dependency.requirement for dependency in dependencies), *limits]
+        before = self._preferred_date(name, dependencies)
         rejected = set(incompatibilities[identifier])
 
         def matches() -> Iterator[Candidate]:
-            if name in self.provided:
-                only = self.from_conda(identifier, before)
-                found: Iterable[Candidate] = [only] if all(map(only.satisfies, wishes)) else []
-            else:
-                found = (
-                    Candidate(identifier, f.version, f, before) for f in self.chooser.choices(name, wishes, before)
-                )
-            return (candidate for candidate in found if candidate not in rejected)
+            return (each for each in self._candidates(identifier, required, before) if each not in rejected)
 
         return matches
 
-    def get_dependencies(self, candidate: Candidate) -> Iterator[Need]:
+    def _candidates(self, key: Key, required: Sequence[Requirement], before: datetime | None) -> Iterator[Candidate]:
+        if key.name in self.provided:
+            candidate = self.from_conda(key, before)
+            if all(map(candidate.satisfies, required)):
+                yield candidate
+        else:
+            for file in self.finder.find_files(key.name, required, before):
+                yield Candidate(key, file.version, file, before)
+
+    def get_dependencies(self, candidate: Candidate) -> Iterator[Dependency]:
         name, extra = candidate.key
         if extra and candidate.file:
-            # First, so that a version which the plain package cannot have is dropped before its metadata is read.
-            yield Need(Key(name), Requirement(f"{name}=={candidate.version}"), candidate.before, is_tie=True)
-        needs = self.needs_of(candidate)
-        # Likewise, a clash with conda's packages shows before anything is fetched.
-        yield from (need for need in needs if need.key.name in self.provided)
-        others = [need for need in needs if need.key.name not in self.provided]
-        self.look_ahead(others)
+            # This comes first, so that a version that the base package cannot have is dropped with no metadata read.
+            yield Dependency(Key(name), Requirement(f"{name}=={candidate.version}"), candidate.before, pins_base=True)
+        dependencies = self.dependencies_of(candidate)
+        # These come next, so that a conflict with conda's packages shows before anything is fetched.
+        yield from (dependency for dependency in dependencies if dependency.key.name in self.provided)
+        others = [dependency for dependency in dependencies if dependency.key.name not in self.provided]
+        self.prefetch(others)
         yield from others
 
-    def needs_of(self, candidate: Candidate) -> list[Need]:
-        """What the package needs on the target or, for an extra, what the extra adds to that."""
-        index, target = self.chooser.index, self.chooser.target
+    def dependencies_of(self, candidate: Candidate) -> list[Dependency]:
+        """Return what a package depends on for the target. For an extra, return only what the extra adds."""
+        index = self.finder.index
+        target = self.finder.target
         name, extra = candidate.key
         file = candidate.file
         if file is None and extra and candidate.version:
+            # conda provides the base package, so the extra is read from the wheel of the same version.
             file = next(iter(index.wheels(name, candidate.version, target)), None)
         if file is None or not file.is_wheel:
             return []
-        return [
-            need
-            for requirement in index.requirements(file)
-            if target.needs(requirement, extra) and not (extra and target.needs(requirement))
-            for need in needs_of(requirement, candidate.before, candidate)
-        ]
+        dependencies = []
+        for requirement in index.requirements(file):
+            if target.needs(requirement, extra) and not (extra and target.needs(requirement)):
+                dependencies += to_dependencies(requirement, candidate.before, candidate)
+        return dependencies
 
     def from_conda(self, key: Key, before: datetime | None = None) -> Candidate:
         try:
@@ -121,20 +135,22 @@ class Provider(AbstractProvider[Need, Candidate, Key]):
             version = None
         return Candidate(key, version, None, before)
 
-    def look_ahead(self, needs: Iterable[Need]) -> None:
+    def prefetch(self, dependencies: Iterable[Dependency]) -> None:
         """Fetch, in the background, the listings and the metadata that will probably be asked for next."""
-        for need in needs:
-            if need.key.name not in self.provided and need.key.name not in self._guessed:
-                self._guessed.add(need.key.name)
-                self.chooser.index.background.start(partial(self._guess, need))
+        for dependency in dependencies:
+            if dependency.key.name not in self.provided and dependency.key.name not in self._prefetched:
+                self._prefetched.add(dependency.key.name)
+                self.finder.index.background.start(partial(self._prefetch_likely_file, dependency))
 
-    def _guess(self, need: Need) -> None:
-        name = need.key.name
-        wishes = [need.requirement, *self.limits.get(name, ())]
-        before = self._date(name, [need])
-        file = next(self.chooser.choices(name, wishes, before, guess=True), None)
-        if file and self.chooser.index.read_ahead(file):
-            self.look_ahead(self.needs_of(Candidate(Key(name), file.version, file, before)))
+    def _prefetch_likely_file(self, dependency: Dependency) -> None:
+        name = dependency.key.name
+        required = [dependency.requirement, *self.limits.get(name, ())]
+        before = self._preferred_date(name, [dependency])
+        file = next(self.finder.find_files(name, required, before, guess=True), None)
+        if file and self.finder.index.read_ahead(file):
+            self.prefetch(self.dependencies_of(Candidate(Key(name), file.version, file, before)))
 
-    def _date(self, name: str, needs: Iterable[Need]) -> datetime | None:
-        return None if name in self._newest else min((need.before for need in needs if need.before), default=None)
+    def _preferred_date(self, name: str, dependencies: Iterable[Dependency]) -> datetime | None:
+        if name in self._newest:
+            return None
+        return min((dependency.before for dependency in dependencies if dependency.before), default=None)

@@ -1,4 +1,4 @@
-"""A file on a server as a seekable stream, so that zipfile can read one member of a large wheel."""
+"""Read a file on a server as a seekable stream, so that zipfile can read one member of a large wheel."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ MAX_FETCHED_BYTES = 64 * 2**20
 
 
 class RemoteFile(io.RawIOBase):
-    """Raises Failure if the server does not honour range requests."""
+    """Reads with range requests, and raises Failure if the server does not honour them."""
 
     def __init__(self, transport: Transport, url: str, size: int | None) -> None:
         self._transport = transport
@@ -31,7 +31,8 @@ class RemoteFile(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        position = offset + (0, self._position, self.size)[whence]
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self.size}
+        position = origins[whence] + offset
         if position < 0:
             raise OSError("seek before the start of the file")
         self._position = position
@@ -53,7 +54,7 @@ class RemoteFile(io.RawIOBase):
         return next(((start, data) for start, data in self._pieces if start <= position < start + len(data)), None)
 
     def _fetch_from(self, position: int, end: int) -> tuple[int, bytes]:
-        """At least a block, but nothing after `position` that we already have."""
+        """Fetch a piece that holds `position`. It is at least a block, but ends where a fetched piece starts."""
         stop = min((start for start, _ in self._pieces if start > position), default=self.size)
         end = min(max(end, position + _BLOCK), stop)
         return self._fetch(max(min(position, end - _BLOCK), 0), end)

@@ -1,4 +1,4 @@
-"""A wheel index that follows a project's rules on where each package comes from, and on what it requires."""
+"""Follow a project's rules on which index each package comes from, and on what a package requires."""
 
 from __future__ import annotations
 
@@ -28,32 +28,35 @@ from .target import Target
 class Location:
     """One index that a project names."""
 
-    #: With its credentials.
+    #: The address includes its credentials.
     address: str = field(repr=False)
-    #: It is one page or folder of files.
+    #: A flat index is one page or folder of files, like a --find-links location.
     flat: bool = False
-    #: What the user can do if it cannot be read.
+    #: What the user can do if the index cannot be read.
     advice: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
 class Routes:
-    #: By a pattern of names, the one index that those packages may come from.
+    #: Packages whose name matches a pattern may come only from that pattern's index.
     ties: Mapping[str, Location] = field(default_factory=dict)
-    #: These may come only from the files that the index has been told to remember.
+    #: These packages may come only from the files that were passed to `remember`.
     held: frozenset[str] = frozenset()
-    #: The earliest of these that has a package supplies it, before pip's own sources.
+    #: These indexes are asked before pip's own sources. The first that has a package supplies it.
     first: tuple[Location, ...] = ()
-    #: These are asked about a package that no other source has.
+    #: These indexes are asked about a package that no other source has.
     fallback: tuple[Location, ...] = ()
-    #: Each takes the place of what any wheel requires of its package.
+    #: An override replaces whatever any wheel requires of the same package.
     overrides: tuple[Requirement, ...] = ()
-    #: Patterns of the packages whose source releases are hidden.
+    #: The sdists of these packages are hidden. `*` stands for all packages.
     wheels_only: frozenset[str] = frozenset()
 
 
 class RoutedIndex(WheelIndex):
-    """Takes each package's list of files from one of several indexes. Its own settings serve downloads, and pip."""
+    """Takes each package's list of files from one of several indexes.
+
+    Its own `settings` combine all of them. They serve downloads, and are handed to pip.
+    """
 
     def __init__(
         self,
@@ -64,29 +67,29 @@ class RoutedIndex(WheelIndex):
         routes: Routes,
         tied_to: Sequence[Location] = (),
     ) -> None:
-        """`tied_to` has every index that `with_ties` may be given."""
-        further = (*routes.first, *routes.fallback)
+        """Open the indexes. `tied_to` lists every index that `with_ties` may be given later."""
+        additional = (*routes.first, *routes.fallback)
         combined = replace(
             settings,
-            extra_index_urls=(*settings.extra_index_urls, *(each.address for each in further if not each.flat)),
-            find_links=(*settings.find_links, *(each.address for each in further if each.flat)),
-            # A download takes its credentials from among these.
+            extra_index_urls=(*settings.extra_index_urls, *(each.address for each in additional if not each.flat)),
+            find_links=(*settings.find_links, *(each.address for each in additional if each.flat)),
+            # A download finds its credentials among these addresses.
             addresses=(*settings.addresses, *(each.address for each in tied_to)),
         )
         super().__init__(combined, session_for, cache_dir, offline)
 
-        def opened(chosen: IndexSettings) -> WheelIndex:
+        def open_index(chosen: IndexSettings) -> WheelIndex:
             return WheelIndex(chosen, session_for, cache_dir, offline)
 
         self.routes = routes
-        self._usual = opened(settings)
-        self._remembered = opened(alone(settings, None))
-        self._named = {each: opened(alone(combined, each)) for each in (*further, *tied_to)}
+        self._configured = open_index(settings)
+        self._remembered = open_index(alone(settings, None))
+        self._by_location = {each: open_index(alone(combined, each)) for each in (*additional, *tied_to)}
         releases = (project_and_version(file_name(address)) for address in settings.addresses)
         self._by_address = {release[0] for release in releases if release}
 
     def with_ties(self, ties: Mapping[str, Location]) -> RoutedIndex:
-        """Return this index for one platform, since a tie may hold on some platforms only."""
+        """Return a view of this index with one platform's ties. A tie may hold on some platforms only."""
         view = copy(self)
         view.routes = replace(self.routes, ties=ties)
         # The planner suggests no other index for a package that has one of its own.
@@ -95,7 +98,9 @@ class RoutedIndex(WheelIndex):
         return view
 
     def tie_of(self, name: str) -> Location | None:
-        name, ties = canonical(name), self.routes.ties
+        """Return the one index that a package may come from, if it has one. An exact name wins over a pattern."""
+        name = canonical(name)
+        ties = self.routes.ties
         return ties.get(name) or next((ties[pattern] for pattern in ties if fnmatchcase(name, pattern)), None)
 
     def is_tied(self, name: str) -> bool:
@@ -103,35 +108,37 @@ class RoutedIndex(WheelIndex):
 
     def close(self) -> None:
         super().close()
-        for index in (self._usual, self._remembered, *self._named.values()):
+        for index in (self._configured, self._remembered, *self._by_location.values()):
             index.close()
 
     def warnings(self) -> list[str]:
-        return self._usual.warnings()
+        return self._configured.warnings()
 
     def remember(self, packages: Sequence[Package]) -> None:
-        self._usual.remember(packages)
+        self._configured.remember(packages)
         self._remembered.remember(packages)
         super().remember(packages)
 
     def project(self, name: str) -> Project:
         if canonical(name) in self._by_address:
-            return self._usual.project(name)
-        if location := self.tie_of(name):
+            return self._configured.project(name)
+        location = self.tie_of(name)
+        if location:
             return self._project_at(location, name)
         if canonical(name) in self.routes.held:
             return self._remembered.project(name)
         for location in self.routes.first:
-            if (found := self._project_at(location, name)).versions:
+            found = self._project_at(location, name)
+            if found.versions:
                 return found
-        found = self._usual.project(name)
+        found = self._configured.project(name)
         for location in self.routes.fallback:
             if not found.versions:
                 found = self._project_at(location, name)
         return found
 
     def wheels(self, name: str, version: Version, target: Target, **options: Any) -> list[DistFile]:
-        """Keep to an installed wheel where the index has other files under the same name and version."""
+        """Return the wheels. An installed one comes first if the index has other files for its version."""
         listed = super().wheels(name, version, target, **options)
         if self.tie_of(name) or canonical(name) in self._by_address or not all(file.sha256 for file in listed):
             return listed
@@ -153,7 +160,7 @@ class RoutedIndex(WheelIndex):
 
     def _project_at(self, location: Location, name: str) -> Project:
         try:
-            return self._named[location].project(name)
+            return self._by_location[location].project(name)
         except Refusal as refusal:
             raise Refusal(refusal.cause, refusal.message, [Alternative(location.advice)]) from None
 
@@ -169,7 +176,7 @@ def alone(settings: IndexSettings, location: Location | None) -> IndexSettings:
 
 
 def _overridden(stated: Requirement, override: Requirement) -> Requirement:
-    """Return the override, held to the stated marker too, which may name an extra."""
+    """Return the override with the stated requirement's marker added, since that marker may name an extra."""
     result = Requirement(str(override))
     if stated.marker:
         result.marker = Marker(f"({stated.marker}) and ({override.marker})") if override.marker else stated.marker

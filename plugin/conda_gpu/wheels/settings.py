@@ -1,4 +1,4 @@
-"""What pip is configured to do, so that wheels come from where `pip install` would take them."""
+"""Read pip's configuration, so that wheels come from where `pip install` would take them."""
 
 from __future__ import annotations
 
@@ -44,21 +44,23 @@ class IndexSettings:
     trusted_hosts: tuple[str, ...] = ()
     timeout: float = 15.0
     retries: int = 5
-    #: By project, a further index that is asked about that project alone.
+    #: An additional index for each of some projects. It is asked about that project alone.
     project_indexes: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
-    #: Wheels that are named by their address, and sha256 digests. Of one version's files, those are taken first.
+    #: Among one version's files, a wheel with one of these addresses or sha256 digests is taken first.
     addresses: tuple[str, ...] = field(default=(), repr=False)
     hashes: frozenset[str] = frozenset()
 
 
 def pip_settings(index_url: str | None = None) -> IndexSettings:
-    """pip's effective settings. `index_url`, where given, replaces the configured main index."""
+    """Return pip's effective settings. `index_url`, if given, replaces the configured main index."""
     options = _pip_options()
 
     def words(name: str) -> list[str]:
         return options.get(name, "").split()
 
     proxy = options.get("proxy")
+    if proxy and "://" not in proxy:
+        proxy = f"http://{proxy}"
     return IndexSettings(
         index_url=_address(index_url or options["index-url"], "-i" if index_url else "pip's index-url"),
         extra_index_urls=tuple(
@@ -69,7 +71,7 @@ def pip_settings(index_url: str | None = None) -> IndexSettings:
         constraints=tuple(item for location in words("constraint") for item in read_constraints(location)),
         cert=_path(options.get("cert")),
         client_cert=_path(options.get("client-cert")),
-        proxy=f"http://{proxy}" if proxy and "://" not in proxy else proxy,
+        proxy=proxy,
         trusted_hosts=tuple(host.lower() for host in words("trusted-host")),
         timeout=_number(options, "timeout", IndexSettings.timeout, least=0.001),
         retries=int(_number(options, "retries", IndexSettings.retries, least=0)),
@@ -77,7 +79,7 @@ def pip_settings(index_url: str | None = None) -> IndexSettings:
 
 
 def _pip_options() -> dict[str, str]:
-    """The options as `pip install` would see them. The only use of pip's private API."""
+    """Return the options as `pip install` would see them. This is the only use of pip's private API."""
     # pip's command parser gives the same answer, and takes four times as long to import.
     from pip._internal.configuration import Configuration
     from pip._internal.exceptions import ConfigurationError
@@ -95,13 +97,14 @@ def _pip_options() -> dict[str, str]:
         for name, aliases in _OPTIONS.items():
             for spelling in (*aliases, name):
                 with suppress(ConfigurationError):
-                    if value := configuration.get_value(f"{section}.{spelling}").strip():
+                    value = configuration.get_value(f"{section}.{spelling}").strip()
+                    if value:
                         options[name] = value
     return options
 
 
 def _address(text: str, origin: str, must_exist: bool = True) -> str:
-    """An http, https or file address, from one of those or from a path."""
+    """Return an http, https or file address for an address or a path. `origin` names the setting in a refusal."""
     if "://" not in text and not text.startswith("file:"):
         with suppress(OSError, RuntimeError, ValueError):
             path = Path(text).expanduser()
@@ -110,7 +113,7 @@ def _address(text: str, origin: str, must_exist: bool = True) -> str:
     else:
         with suppress(ValueError):
             parts = urlsplit(text)
-            # Reading the port is what checks it.
+            # Reading `port` raises ValueError if it is not a number.
             if parts.scheme == "file" or (parts.scheme in ("http", "https") and parts.hostname and parts.port != 0):
                 return text
     # In a malformed address, anything before an @ may be a password.
@@ -122,9 +125,12 @@ def _address(text: str, origin: str, must_exist: bool = True) -> str:
 
 
 def _path(text: str | None) -> str | None:
-    with suppress(RuntimeError):
-        return text and str(Path(text).expanduser())
-    return text
+    if not text:
+        return text
+    try:
+        return str(Path(text).expanduser())
+    except RuntimeError:  # The user after the ~ is unknown.
+        return text
 
 
 def _boolean(text: str, name: str) -> bool:
@@ -137,6 +143,7 @@ def _boolean(text: str, name: str) -> bool:
 
 def _number(options: dict[str, str], name: str, default: float, least: float) -> float:
     with suppress(ValueError):
-        if least <= (number := float(options.get(name, default))) < math.inf:
+        number = float(options.get(name, default))
+        if least <= number < math.inf:
             return number
     raise Refusal(Cause.BAD_INPUT, f"pip's {name} setting must be a number from {least} up, not {options[name]!r}.")

@@ -1,4 +1,4 @@
-"""The Python that wheels are chosen for, which is never the one we run on."""
+"""Describe the Python that wheels are chosen for, which is never the one we run on."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from packaging.requirements import Requirement
 from packaging.tags import compatible_tags, cpython_tags
 
 from ..errors import Cause, Refusal
-from .sloppy import parse_specifiers
+from .lenient import parse_specifiers
 
 _MACHINES = {"linux-64": "x86_64", "linux-aarch64": "aarch64", "win-64": "AMD64"}
-#: For a Linux whose glibc is unknown: the oldest that current framework wheels are built for.
+#: An unknown glibc is taken to be the oldest that current framework wheels are built for.
 _ASSUMED_GLIBC = "2.28"
 _LEGACY_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
@@ -43,7 +43,7 @@ class Target:
 
     @cached_property
     def markers(self) -> Mapping[str, str]:
-        """Every marker variable, because packaging takes any that is left out from the host."""
+        """Return every marker variable, because packaging takes any that is left out from the host."""
         full = self.python if self.python.count(".") == 2 else f"{self.python}.0"
         return {
             "implementation_name": "cpython",
@@ -60,22 +60,23 @@ class Target:
         }
 
     def needs(self, requirement: Requirement, extra: str = "") -> bool:
-        """Whether the requirement's marker holds here, with `extra` asked of the package that makes it."""
+        """Return whether the requirement's marker holds here. `extra` is the extra asked of its parent."""
         if requirement.marker is None:
             return True
         try:
             return requirement.marker.evaluate({**self.markers, "extra": extra})
         except (UndefinedComparison, ValueError, KeyError):
-            # Such as a version comparison with the kernel release, which we do not know.
+            # For example, the marker compares versions with the kernel release, which we do not know.
             return False
 
     def admits(self, requires_python: str | None) -> bool:
+        """Return whether this Python satisfies a Requires-Python range."""
         # Like pip, take 3.14.0rc1 for 3.14.0.
         release = re.split("[abr]", self.python)[0]
         return not requires_python or parse_specifiers(requires_python).contains(release, prereleases=True)
 
     def rank(self, tag: str) -> int | None:
-        """How well a wheel's tag (`py2.py3-none-any`) suits: lowest is best, and None cannot be installed."""
+        """Rank a wheel's tag, such as `py2.py3-none-any`. Lowest is best. None means it cannot be installed."""
         combinations = product(*(part.split(".") for part in tag.lower().split("-")))
         return min((self._ranks[tags] for tags in combinations if tags in self._ranks), default=None)
 
@@ -93,7 +94,8 @@ class Target:
 
     @cached_property
     def _ranks(self) -> dict[tuple[str, ...], int]:
-        version, platforms = (3, self._minor), self._platform_tags()
+        version = (3, self._minor)
+        platforms = self._platform_tags()
         ranks: dict[tuple[str, ...], int] = {}
         for tag in chain(
             cpython_tags(version, [self.abi], platforms), compatible_tags(version, f"cp3{self._minor}", platforms)

@@ -1,4 +1,4 @@
-"""Getting the bytes of one file over a line that may drop."""
+"""Download one file, and resume it when the connection drops."""
 
 from __future__ import annotations
 
@@ -23,20 +23,22 @@ class Transfer:
         self._part = part
         self._progress = progress
         self._stop = stop
+        #: The ETag or date that is sent as If-Range, so that a file that has changed is sent whole.
         self._validator: str | None = None
 
     def run(self) -> None:
-        """Complete `part`, carrying on from what it holds. Raises Failure, Stopped, or OSError for the disk."""
-        start = furthest = self._have()
+        """Complete the partial file. Raise Failure, Stopped, or OSError if the disk fails."""
+        start = furthest = self._size_on_disk()
         failures = 0
         while True:
             try:
                 return self._attempt()
             except Failure as failure:
-                # A bad line may cut a large file many times, so only attempts that get no further count.
-                if self._have() > furthest and self._transport.retries:
-                    furthest, failures = self._have(), 0
-                # Once bytes have come, a host that cannot be reached is a line that dropped, not a wrong address.
+                # A bad connection may cut a large file many times, so only attempts that get no further count.
+                if self._size_on_disk() > furthest and self._transport.retries:
+                    furthest = self._size_on_disk()
+                    failures = 0
+                # Once bytes have come, an unreachable host means a dropped connection and not a wrong address.
                 dropped = furthest > start and failure.status is None
                 if not (failure.transient or dropped) or failures >= self._transport.retries:
                     raise
@@ -44,43 +46,45 @@ class Transfer:
                     raise Stopped from None
             failures += 1
 
-    def _have(self) -> int:
+    def _size_on_disk(self) -> int:
         return self._part.stat().st_size if self._part.exists() else 0
 
     def _attempt(self) -> None:
-        have = self._have()
+        received = self._size_on_disk()
         headers = dict(AS_STORED)
-        if have:
-            headers["Range"] = f"bytes={have}-"
+        if received:
+            headers["Range"] = f"bytes={received}-"
             if self._validator:
                 headers["If-Range"] = self._validator
         try:
-            self._receive(headers, have)
+            self._receive(headers, received)
         except Failure as failure:
-            if not (have and failure.status in (416, 501)):
+            if not (received and failure.status in (416, 501)):
                 raise
-            # What we hold is no shorter than the file, or the server will not hear of ranges.
+            # The partial file is as long as the whole, or the server does not support ranges. Start again.
             self._receive(AS_STORED, 0)
 
-    def _receive(self, headers: dict[str, str], have: int) -> None:
+    def _receive(self, headers: dict[str, str], received: int) -> None:
         with self._transport.get(self._url, headers) as response:
+            answered = content_range(response)
             total: int | None
             if response.status_code == 200:
                 length = response.headers.get("Content-Length", "")
-                have, total = 0, int(length) if length.isdecimal() else None
-            elif (answered := content_range(response)) and answered[0] == have:
+                total = int(length) if length.isdecimal() else None
+                received = 0
+            elif answered and answered[0] == received:
                 total = answered[1]
             else:
                 raise Failure("the server sent another part of the file than was asked for", status=416)
             etag = response.headers.get("ETag", "")
             self._validator = etag if etag.startswith('"') else response.headers.get("Last-Modified")
-            with self._part.open("ab" if have else "wb") as output:
-                self._progress(have, total)
+            with self._part.open("ab" if received else "wb") as output:
+                self._progress(received, total)
                 for chunk in chunks(response):
                     if self._stop.is_set():
                         raise Stopped
                     output.write(chunk)
-                    have += len(chunk)
-                    self._progress(have, total)
-        if total is not None and have < total:
+                    received += len(chunk)
+                    self._progress(received, total)
+        if total is not None and received < total:
             raise Failure("the connection was cut", transient=True)

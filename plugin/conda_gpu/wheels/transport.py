@@ -1,4 +1,4 @@
-"""HTTP requests through the injected session, with pip's settings laid over it."""
+"""Send HTTP requests through the caller's session, with pip's settings applied on top."""
 
 from __future__ import annotations
 
@@ -28,10 +28,11 @@ T = TypeVar("T")
 AS_STORED = {"Accept-Encoding": "identity"}
 _CHUNK = 64 * 1024
 _MAX_REDIRECTS = 10
-#: The longest Retry-After that is waited for, and the longest that is waited for without a word.
+#: The longest Retry-After that is waited for.
 MAX_WAIT_SECONDS = 120
+#: A longer wait than this is announced.
 _SILENT_WAIT_SECONDS = 5
-#: Those from 520 are Cloudflare's, for a server behind it that does not answer properly.
+#: The statuses from 520 up are Cloudflare's, for a server behind it that does not answer properly.
 _TRANSIENT_STATUSES = frozenset({408, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524, 527})
 
 
@@ -40,7 +41,7 @@ class Failure(Exception):
 
     def __init__(self, reason: str, *, transient: bool = False, status: int | None = None, wait: float = 0) -> None:
         super().__init__(reason)
-        #: Worth trying again.
+        #: The request is worth trying again.
         self.transient = transient
         self.status = status
         #: The seconds that the server asked us to wait.
@@ -69,10 +70,10 @@ class Transport:
 
     @contextmanager
     def get(self, url: str, headers: Mapping[str, str]) -> Iterator[requests.Response]:
-        """A response below 400 whose body is still unread. Raises Failure."""
+        """Yield a response with a status below 400, whose body is still unread. Raise Failure otherwise."""
         if self.offline:
             raise Failure("it is not in the cache, and conda is offline")
-        # requests would carry one host's exemption from certificate checks along a redirect to any other.
+        # Redirects are followed here. requests would carry a host's exemption from certificate checks to the next host.
         for _ in range(_MAX_REDIRECTS + 1):
             with self._send(url, headers) as response:
                 if not response.is_redirect:
@@ -81,10 +82,11 @@ class Transport:
                 try:
                     url = urljoin(url, response.headers["Location"])
                 except ValueError:
-                    raise Failure("the server redirects to something that is no address") from None
-        raise Failure("the server redirects in a circle")
+                    raise Failure("the server redirects to an invalid address") from None
+        raise Failure("the server redirects too many times")
 
     def retrying(self, attempt: Callable[[], T]) -> T:
+        """Call `attempt`, and repeat it after a transient Failure as often as pip's settings allow."""
         for failures in range(self.retries):
             try:
                 return attempt()
@@ -95,21 +97,24 @@ class Transport:
         return attempt()
 
     def _send(self, url: str, headers: Mapping[str, str]) -> requests.Response:
-        settings, address = self._settings, without_user(url)
+        settings = self._settings
+        address = without_user(url)
         if not address.lower().startswith(("http://", "https://")):
             raise Failure(f"{address} is not an http or https address")
         session = self._session_for(address)
-        # conda's settings have a failed connection tried again, and our attempts would multiply those.
-        retried = bool(getattr(getattr(session.get_adapter(address), "max_retries", None), "total", 0))
+        # If conda's session already retries a failed connection, our own retries would multiply the attempts.
+        session_retries = bool(getattr(getattr(session.get_adapter(address), "max_retries", None), "total", 0))
         try:
             authorization = self._credentials.header_for(url)
+            if authorization:
+                headers = {**headers, "Authorization": authorization}
             verify = self._verify(address, session)
             response = self._connections.attach(session, address, verified=bool(verify)).get(
                 address,
-                headers={**headers, **({"Authorization": authorization} if authorization else {})},
+                headers=headers,
                 # conda's own handler rewrites addresses to add channel tokens, and prompts from whatever thread.
                 auth=lambda request: request,
-                # Given per request, because environment variables override what is only set on the session.
+                # Proxies are given per request, because environment variables override what is only set on the session.
                 proxies=dict.fromkeys(("http", "https"), settings.proxy) if settings.proxy else dict(session.proxies),
                 verify=verify,
                 cert=settings.client_cert or session.cert,
@@ -118,13 +123,14 @@ class Transport:
                 stream=True,
             )
         except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
-            raise _unreachable(error, address, retried) from None
+            raise _connection_failure(error, address, session_retries) from None
         if response.status_code >= 400:
             response.close()
-            raise _refused(response, address, authorization is not None)
+            raise _status_failure(response, address, authorization is not None)
         return response
 
     def _verify(self, url: str, session: requests.Session) -> bool | str | None:
+        """Return the `verify` argument for requests: False for a trusted host, else pip's or conda's setting."""
         parts = urlsplit(url)
         host = parts.hostname or ""
         trusted = {host, f"[{host}]", parts.netloc.lower(), f"{host}:{parts.port or 443}"}
@@ -136,7 +142,7 @@ class Transport:
 
 
 def chunks(response: requests.Response, decode: bool = False) -> Iterator[bytes]:
-    """The body as it arrives. Raises Failure if it ends early."""
+    """Yield the body as it arrives. Raise Failure if it ends early."""
     try:
         yield from response.raw.stream(_CHUNK, decode_content=decode)
     except (OSError, urllib3.exceptions.HTTPError):
@@ -156,7 +162,7 @@ def read_body(response: requests.Response, limit: int, decode: bool = True) -> b
 
 
 def content_range(response: requests.Response) -> tuple[int, int] | None:
-    """Where a partial answer starts, and the size of the whole file."""
+    """Return where a partial answer starts and the size of the whole file, or None for another answer."""
     found = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", "").strip())
     return (int(found[1]), int(found[2])) if found and response.status_code == 206 else None
 
@@ -165,34 +171,35 @@ def _host(url: str) -> str:
     return url.split("/")[2]
 
 
-def _unreachable(error: Exception, url: str, retried: bool) -> Failure:
+def _connection_failure(error: Exception, url: str, session_retries: bool) -> Failure:
     host = _host(url)
     if isinstance(error, requests.exceptions.SSLError):
         if "certificate" not in str(error).lower():
-            return Failure(f"no TLS connection to {host} could be made", transient=not retried)
+            return Failure(f"no TLS connection to {host} could be made", transient=not session_retries)
         return Failure(
-            f"a certificate was rejected on connecting to {host}; see pip's cert, client-cert and trusted-host "
+            f"a certificate was rejected on connecting to {host}. See pip's cert, client-cert and trusted-host "
             "settings, and conda's ssl_verify"
         )
     if isinstance(error, requests.exceptions.ProxyError):
-        return Failure(f"the proxy did not connect us to {host}", transient=not retried)
+        return Failure(f"the proxy did not connect us to {host}", transient=not session_retries)
     if isinstance(error, requests.Timeout | requests.ConnectionError):
         problem = "did not answer in time" if "timed out" in str(error) else "cannot be reached"
-        return Failure(f"{host} {problem}", transient=not retried)
+        return Failure(f"{host} {problem}", transient=not session_retries)
     if isinstance(error, ValueError):
         # The error's own text may quote the proxy's address, password and all.
-        return Failure(f"the request to {host} could not be made; check its address and the proxy and TLS settings")
+        return Failure(f"the request to {host} could not be made. Check its address and the proxy and TLS settings")
     return Failure(scrubbed(str(error)))
 
 
-def _refused(response: requests.Response, url: str, sent_credentials: bool) -> Failure:
-    host, status = _host(url), response.status_code
+def _status_failure(response: requests.Response, url: str, sent_credentials: bool) -> Failure:
+    host = _host(url)
+    status = response.status_code
     if status in (401, 403) and sent_credentials:
         reason = f"{host} rejected the credentials (HTTP {status})"
     elif status in (401, 403):
-        reason = f"{host} wants credentials (HTTP {status}); put them in the index's address or in your netrc file"
+        reason = f"{host} wants credentials (HTTP {status}). Put them in the index's address or in your netrc file"
     elif status == 407:
-        reason = "the proxy wants credentials (HTTP 407); put them in the proxy's address"
+        reason = "the proxy wants credentials (HTTP 407). Put them in the proxy's address"
     else:
         reason = f"{host} answered HTTP {status}"
     wait = _retry_after(response)

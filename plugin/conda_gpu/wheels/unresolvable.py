@@ -1,15 +1,18 @@
-"""Why no set of wheels fits, in the user's terms."""
+"""Explain why no set of wheels satisfies a request."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
 from packaging.requirements import Requirement
+from packaging.version import Version
 from resolvelib.structs import RequirementInformation
 
-from .chooser import Chooser
-from .needs import Candidate, Key, Need
+from .candidates import Candidate, Dependency, Key
+from .finder import Finder
+from .index import WheelIndex
 from .provider import Provider
+from .target import Target
 
 #: A requirement and who made it, as "name version", or None for the request and the constraints.
 Demand = tuple[Requirement, str | None]
@@ -28,49 +31,56 @@ class Unresolvable(Exception):
         #: The canonical name of the package that could not be satisfied.
         self.name = name
         self.demands = tuple(demands)
-        #: conda's version of it, if that is what blocks.
+        #: The version that conda provides, if that version is the obstacle.
         self.provided = provided
-        #: No usable file meets one of the demands even taken alone, as opposed to demands that contradict each other.
+        #: One demand has no usable file even taken alone. Otherwise the demands contradict each other.
         self.missing = missing
 
 
 def explain(
-    provider: Provider, causes: Sequence[RequirementInformation[Need, Candidate]], gave_up: bool = False
+    provider: Provider, causes: Sequence[RequirementInformation[Dependency, Candidate]], gave_up: bool = False
 ) -> Unresolvable:
-    """resolvelib lists the causes in the order it met them, so the first concerns the versions that we wanted most."""
+    """Return the error for resolvelib's causes. `gave_up` says that the search ended before trying everything.
+
+    resolvelib lists the causes in the order it met them, so the first concerns the versions that we wanted most.
+    """
     name = causes[0].requirement.key.name
     demands = _demands(provider, name, causes)
-    chooser = provider.chooser
+    finder = provider.finder
     end = " (other versions were tried, but not all)." if gave_up else "."
     if name in provider.provided:
-        version, installed = provider.provided[name], provider.from_conda(Key(name))
-        if unmet := [demand for demand in demands if not installed.satisfies(demand[0])]:
-            return Unresolvable(f"conda provides {name} {version}, but {_say(unmet)}{end}", name, demands, version)
+        version = provider.provided[name]
+        installed = provider.from_conda(Key(name))
+        unmet = [demand for demand in demands if not installed.satisfies(demand[0])]
+        if unmet:
+            return Unresolvable(f"conda provides {name} {version}, but {_describe(unmet)}{end}", name, demands, version)
     else:
         for demand in demands:
-            if next(chooser.choices(name, [demand[0]]), None) is None:
-                message = f"{_say([demand])}, but {_why_missing(chooser, name, demand[0])}{end}"
+            if next(finder.find_files(name, [demand[0]]), None) is None:
+                message = f"{_describe([demand])}, but {_why_missing(finder, name, demand[0])}{end}"
                 return Unresolvable(message, name, demands, missing=True)
-    return Unresolvable(f"no version of {name} for {chooser.target} fits: {_say(demands)}{end}", name, demands)
+    return Unresolvable(f"no version of {name} for {finder.target} fits: {_describe(demands)}{end}", name, demands)
 
 
-def _demands(provider: Provider, name: str, causes: Sequence[RequirementInformation[Need, Candidate]]) -> list[Demand]:
+def _demands(
+    provider: Provider, name: str, causes: Sequence[RequirementInformation[Dependency, Candidate]]
+) -> list[Demand]:
     demands: dict[tuple[str, str | None], Demand] = {}
     versions: dict[str, str] = {}
-    for need, parent in causes:
-        # Of the versions of a parent that were tried, only the first: the rest would repeat it.
-        if need.key.name == name and parent and not need.is_tie:
+    for dependency, parent in causes:
+        # Only the first version that was tried of each parent is named. The rest would repeat it.
+        if dependency.key.name == name and parent and not dependency.pins_base:
             who = versions.setdefault(parent.key.name, str(parent))
             if who == str(parent):
-                demands[str(need.requirement), who] = (need.requirement, who)
+                demands[str(dependency.requirement), who] = (dependency.requirement, who)
     demands.update({(str(limit), None): (limit, None) for limit in provider.limits.get(name, ())})
     if not demands:
-        need = causes[0].requirement
-        return [(need.requirement, None)]
+        dependency = causes[0].requirement
+        return [(dependency.requirement, None)]
     return list(demands.values())
 
 
-def _say(demands: Iterable[Demand]) -> str:
+def _describe(demands: Iterable[Demand]) -> str:
     clauses = []
     for requirement, who in demands:
         text = f"{requirement.name}{requirement.specifier}"
@@ -78,8 +88,8 @@ def _say(demands: Iterable[Demand]) -> str:
     return " and ".join(dict.fromkeys(clauses))
 
 
-def _why_missing(chooser: Chooser, name: str, requirement: Requirement) -> str:
-    index, target = chooser.index, chooser.target
+def _why_missing(finder: Finder, name: str, requirement: Requirement) -> str:
+    index = finder.index
     known = index.versions(name)
     if not index.sources:
         return "pip's no-index setting leaves nowhere to look"
@@ -88,8 +98,13 @@ def _why_missing(chooser: Chooser, name: str, requirement: Requirement) -> str:
     versions = list(requirement.specifier.filter(known, prereleases=True))
     if not versions:
         return f"the index has no such version (its newest is {known[0]})"
+    return _why_no_wheel(index, finder.target, name, versions)
+
+
+def _why_no_wheel(index: WheelIndex, target: Target, name: str, versions: Sequence[Version]) -> str:
     wheels = [file for version in versions for file in index.wheels(name, version, target)]
-    if local := next((file.version for file in wheels if file.version.local and not file.yanked), None):
+    local = next((file.version for file in wheels if file.version.local and not file.yanked), None)
+    if local:
         return f"the only wheel for {target} is the variant {local}, which must be asked for as {name}=={local}"
     if wheels and all(file.yanked for file in wheels):
         return f"its wheels for {target} were withdrawn (yanked), and only an exact version selects one"

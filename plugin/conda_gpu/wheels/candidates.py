@@ -1,4 +1,4 @@
-"""What the resolver is asked for, and what it offers."""
+"""Define what the resolver works with: requests, dependencies and candidates."""
 
 from __future__ import annotations
 
@@ -16,35 +16,38 @@ from .files import DistFile, canonical
 
 @dataclass(frozen=True)
 class Wanted:
+    """One requirement that the caller asks the resolver for."""
+
     requirement: Requirement
-    #: Prefer versions uploaded before this, for the package and for what it depends on. UTC if it has no time zone.
+    #: Versions uploaded before this time are preferred, for the package and for its dependencies.
+    #: A time with no zone is in UTC.
     before: datetime | None = None
-    #: The very wheel to take for its version, where different wheels share one file name.
+    #: The exact wheel to take for its version, for when different wheels share one file name.
     file: DistFile | None = None
 
 
 class Key(NamedTuple):
-    """Each extra is resolved as a package of its own, which depends on the plain one at the same version."""
+    """Identifies a package or one extra of it. An extra is resolved as a package that depends on the base one."""
 
     name: str
     extra: str = ""
 
 
 @dataclass(frozen=True, eq=False)
-class Need:
+class Dependency:
     key: Key
     requirement: Requirement
     before: datetime | None
-    #: Made by an extra to hold the plain package at its own version, so it means nothing to a user.
-    is_tie: bool = False
+    #: An extra made this dependency to pin its base package to the same version. It is not shown to users.
+    pins_base: bool = False
 
 
 @dataclass(frozen=True)
 class Candidate:
     key: Key
-    #: None if conda's version is not one that wheels can compare with.
+    #: The version is None if conda provides the package in a version that is not valid under PEP 440.
     version: Version | None
-    #: None if conda provides the package.
+    #: The file is None if conda provides the package.
     file: DistFile | None = field(compare=False)
     before: datetime | None = field(compare=False)
 
@@ -55,14 +58,18 @@ class Candidate:
         return self.version is None or requirement.specifier.contains(self.version, prereleases=True)
 
 
-def needs_of(requirement: Requirement, before: datetime | None, parent: Candidate | None = None) -> list[Need]:
-    """One need for the package and one for each extra."""
-    refuse_address(requirement, f"{parent} requires" if parent else "The request has")
+def to_dependencies(
+    requirement: Requirement, before: datetime | None, parent: Candidate | None = None
+) -> list[Dependency]:
+    """Return one dependency for the base package and one for each extra."""
+    refuse_address(requirement, f"{parent} requires" if parent else "The request names")
     name = canonical(requirement.name)
-    return [Need(Key(name, extra), requirement, before) for extra in ("", *sorted(map(canonical, requirement.extras)))]
+    extras = sorted(map(canonical, requirement.extras))
+    return [Dependency(Key(name, extra), requirement, before) for extra in ("", *extras)]
 
 
 def refuse_address(requirement: Requirement, who: str) -> None:
+    """Refuse a requirement of the form `name @ URL`. `who` is the subject and verb of the message."""
     if requirement.url:
         address = without_credentials(requirement.url)
         raise Refusal(

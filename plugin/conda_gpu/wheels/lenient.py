@@ -1,4 +1,4 @@
-"""Requirements as old wheels spell them, which packaging has since stopped accepting."""
+"""Parse requirements as old wheels spell them, which packaging no longer accepts."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _REQUIREMENT = re.compile(r"\s*(?P<head>[\w.-]+\s*(?:\[[^\]]*\])?)(?P<range>[^;@
 
 @lru_cache(maxsize=1024)
 def parse_specifiers(text: str) -> SpecifierSet:
-    """Mends `>=2.7.*`, missing commas and stray quotes, and drops a clause that means nothing."""
+    """Parse a version range. Repair `>=2.7.*`, missing commas and stray quotes, and drop invalid clauses."""
     with suppress(InvalidSpecifier):
         return SpecifierSet(text)
     clauses = []
@@ -28,7 +28,7 @@ def parse_specifiers(text: str) -> SpecifierSet:
 
 
 def parse_requirement(text: str) -> Requirement:
-    """Raises InvalidRequirement if more than the version range is wrong."""
+    """Parse a requirement. Raise InvalidRequirement if more than its version range is wrong."""
     try:
         return Requirement(text)
     except InvalidRequirement:
