@@ -227,7 +227,7 @@ def test_pixis_tables(read, name, text):
         ('[tool.uv]\nexclude-dependencies = ["nvidia-cublas-cu12"]', "part of the CUDA"),
         ('[tool.uv]\nconstraint-dependencies = ["a @ git+https://example.org/a"]', "a name and a range"),
         ('[tool.uv.sources]\nclip = {index = "lab"}', "line 5: clip comes from the index 'lab', which no"),
-        ("[tool.uv.sources]\nclip = {workspace = true}", "no member of the workspace"),
+        ("[tool.uv.sources]\nclip = {workspace = true}", "not a member of the workspace"),
         ('[tool.uv.sources]\nclip = {hg = "x"}', "names no index"),
         ('[tool.poetry.dependencies]\nclip = {source = "lab"}', "gives the address of 'lab'"),
         ("[tool.pdm.resolution]\nallow-prereleases = true", "allow-prereleases changes"),

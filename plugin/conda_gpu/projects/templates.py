@@ -1,7 +1,7 @@
-"""The environment files that ship with the plugin.
+"""Find and describe the environment files that ship with the plugin.
 
-A template's opening comment is its data: the first line is its summary, and a line `# Not for PLATFORM: REASON`
-says why a platform cannot be served. So a copy explains itself.
+A template describes itself in its opening comment, so a user's copy keeps the description. The first line is the
+summary. A line `# Not for PLATFORM: REASON` says why the template cannot be used on a platform.
 """
 
 from __future__ import annotations
@@ -36,13 +36,15 @@ def summary(name: str) -> str:
 
 
 def unserved(name: str) -> dict[str, str]:
-    """By platform, why the template cannot be used there."""
+    """Return the platforms on which the template cannot be used, each with the reason."""
     return dict(re.findall(r"^# Not for ([\w-]+): (.+)$", text(name), re.MULTILINE))
 
 
 def refusal(name: str, platform: str) -> Refusal | None:
-    if not (reason := unserved(name).get(platform)):
+    """Return the refusal to use a template on a platform, or None if it works there."""
+    reason = unserved(name).get(platform)
+    if not reason:
         return None
     others = ", ".join(other for other in names() if platform not in unserved(other))
     message = f"The template {path(name).stem} cannot use the GPU on {platform}: {reason}"
-    return Refusal(Cause.NO_GPU_BUILD, message, [Alternative(f"These templates serve {platform}: {others}.")])
+    return Refusal(Cause.NO_GPU_BUILD, message, [Alternative(f"These templates work on {platform}: {others}.")])

@@ -1,4 +1,4 @@
-"""environment.yml. It is read as nodes, so that each value has its line and stays the text that was written."""
+"""Read an environment.yml. It is parsed to YAML nodes, so each value keeps its line and its text as written."""
 
 from __future__ import annotations
 
@@ -12,12 +12,13 @@ from pathlib import Path
 from ruamel.yaml import YAML, YAMLError, events, nodes
 
 from . import markers
-from .entries import dependency_entry, mark_exported, marked
+from .entries import dependency_entry, with_markers
+from .exported import mark_exported
 from .indexes import add_index
 from .project import NOWHERE, Index, Place, Project
 from .requirements import Include, read_line
 
-#: Values in a file, with each alias counted as all that it stands for.
+#: The most values in a file. An alias counts as all the values that it stands for.
 MAX_VALUES = 10_000
 MAX_DEPTH = 20
 #: A # between quotes starts no comment.
@@ -25,49 +26,72 @@ _COMMENT = re.compile(r"""(?:[^"'#]|"[^"]*"|'[^']*'|(?<=\S)#)*(#.*)""")
 
 
 def read_environment(project: Project, path: Path, text: str, include: Include) -> None:
-    file = _File(path, text)
+    file = _YamlFile(path, text)
     root = file.compose()
-    start, keys = len(project.entries), set()
-    for key, key_node, node in file.pairs(root, "an environment file"):
-        keys.add(key := key.lower())
-        with _held_to(project, file.selector(key_node), file.place(key_node)):
-            _section(project, file, key, node, include)
+    start = len(project.entries)
+    keys = set()
+    for written, key_node, node in file.pairs(root, "an environment file"):
+        key = written.lower()
+        keys.add(key)
+        with _under_selector(project, file.selector(key_node), file.place(key_node)):
+            _read_section(project, file, key, node, include)
     if not keys & {"dependencies", "pip", "channels", "variables"}:
         raise Place(path, 1).wrong("an environment file needs a section 'dependencies'.")
     mark_exported(project, start, path)
 
 
-def _section(project: Project, file: _File, key: str, node: nodes.Node, include: Include) -> None:
+def _read_section(project: Project, file: _YamlFile, key: str, node: nodes.Node, include: Include) -> None:
     if key == "name":
         name = file.scalar(node, "name")
-        project.name = project.name or (None if name in ("null", "~") else name)
+        if not project.name:
+            project.name = None if name in ("null", "~") else name
     elif key == "channels":
-        for item in file.items(node, key):
-            with _held_to(project, file.selector(item), file.place(item)):
-                project.channels += filter(None, [file.scalar(item, "a channel")])
+        _read_channels(project, file, node)
     elif key == "dependencies":
         for item in file.items(node, key):
-            _dependency(project, file, item, include)
+            _read_dependency(project, file, item, include)
     elif key == "variables":
-        _variables(project, file, node)
+        _read_variables(project, file, node)
     elif key == "pip":
-        _pip(project, file, node, include)
+        _read_pip(project, file, node, include)
     elif key == "pip-repositories":
-        for item in file.items(node, key):
-            with _held_to(project, file.selector(item), file.place(item)):
-                add_index(project, Index("first-choice index", file.scalar(item, "an index"), file.place(item)))
+        _read_pip_repositories(project, file, node)
     elif key == "allow-pypi-requests":
         if file.scalar(node, key).lower() in ("false", "no", "off"):
             add_index(project, Index("--no-index", "", file.place(node)))
-    elif meant := get_close_matches(key, ["dependencies", "channels", "variables"], cutoff=0.8):
-        raise file.place(node).wrong(f"'{key[:40]}' is misspelt: it needs a section '{meant[0]}'.")
     elif key != "prefix":
-        project.notes.append(f"{file.place(node)}: the section '{key[:40]}' is not read.")
+        _report_unknown_section(project, key, file.place(node))
+
+
+def _report_unknown_section(project: Project, key: str, place: Place) -> None:
+    """Refuse a misspelling of a section that matters, and add a note for any other."""
+    meant = get_close_matches(key, ["dependencies", "channels", "variables"], cutoff=0.8)
+    if meant:
+        raise place.wrong(f"'{key[:40]}' is misspelt: it needs a section '{meant[0]}'.")
+    project.notes.append(f"{place}: the section '{key[:40]}' is not read.")
+
+
+def _read_channels(project: Project, file: _YamlFile, section: nodes.Node) -> None:
+    for item in file.items(section, "channels"):
+        with _under_selector(project, file.selector(item), file.place(item)):
+            channel = file.scalar(item, "a channel")
+            if channel:
+                project.channels.append(channel)
+
+
+def _read_pip_repositories(project: Project, file: _YamlFile, section: nodes.Node) -> None:
+    for item in file.items(section, "pip-repositories"):
+        with _under_selector(project, file.selector(item), file.place(item)):
+            add_index(project, Index("first-choice index", file.scalar(item, "an index"), file.place(item)))
 
 
 @contextmanager
-def _held_to(project: Project, marker: str, place: Place) -> Iterator[None]:
-    """Hold what is read inside the block to a selector's marker. Only packages can differ between platforms."""
+def _under_selector(project: Project, marker: str, place: Place) -> Iterator[None]:
+    """Apply a selector's marker to the entries that are read inside the block.
+
+    Only packages can differ between platforms. A setting under a selector is refused, or dropped if the selector holds
+    on none of our platforms.
+    """
     if not marker:
         yield
         return
@@ -75,7 +99,7 @@ def _held_to(project: Project, marker: str, place: Place) -> Iterator[None]:
     settings = ("channels", "indexes", "variables", "overrides", "ties", "wheels_only")
     before = {name: copy(getattr(project, name)) for name in settings}
     yield
-    project.entries[start:] = [marked(entry, marker) for entry in project.entries[start:]]
+    project.entries[start:] = [with_markers(entry, marker) for entry in project.entries[start:]]
     for name, value in before.items():
         if marker == NOWHERE:
             setattr(project, name, value)
@@ -83,42 +107,47 @@ def _held_to(project: Project, marker: str, place: Place) -> Iterator[None]:
             raise place.wrong("a selector can choose packages, and not channels, indexes or variables. Remove it.")
 
 
-def _dependency(project: Project, file: _File, node: nodes.Node, include: Include) -> None:
+def _read_dependency(project: Project, file: _YamlFile, node: nodes.Node, include: Include) -> None:
     if not isinstance(node, nodes.MappingNode):
-        if text := file.scalar(node, "a dependency"):
-            project.add(marked(dependency_entry(text, file.place(node)), file.selector(node)))
+        text = file.scalar(node, "a dependency")
+        if text:
+            project.add(with_markers(dependency_entry(text, file.place(node)), file.selector(node)))
         return
     for key, key_node, value in file.pairs(node, "a dependency"):
         place = file.place(key_node)
-        with _held_to(project, file.selector(key_node), place):
+        mamba_selector = re.fullmatch(r"sel\((.*)\)", key)
+        with _under_selector(project, file.selector(key_node), place):
             if key.lower() == "pip":
-                _pip(project, file, value, include)
-            elif of_mamba := re.fullmatch(r"sel\((.*)\)", key):
-                with _held_to(project, markers.from_selector(of_mamba[1], place), place):
-                    _dependency(project, file, value, include)
+                _read_pip(project, file, value, include)
+            elif mamba_selector:
+                with _under_selector(project, markers.from_selector(mamba_selector[1], place), place):
+                    _read_dependency(project, file, value, include)
             else:
                 raise place.wrong(f"only 'pip:' may have a colon here, and not '{key[:40]}'.")
 
 
-def _pip(project: Project, file: _File, section: nodes.Node, include: Include) -> None:
+def _read_pip(project: Project, file: _YamlFile, section: nodes.Node, include: Include) -> None:
     for node in file.items(section, "pip"):
-        with _held_to(project, file.selector(node), file.place(node)):
+        with _under_selector(project, file.selector(node), file.place(node)):
             read_line(project, file.scalar(node, "a requirement"), file.place(node), include)
 
 
-def _variables(project: Project, file: _File, section: nodes.Node) -> None:
+def _read_variables(project: Project, file: _YamlFile, section: nodes.Node) -> None:
     if not section.value:
         return
     for name, name_node, node in file.pairs(section, "variables"):
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
             raise file.place(node).wrong(f"'{name[:40]}' is not the name of a variable.")
-        with _held_to(project, file.selector(name_node), file.place(node)):
+        with _under_selector(project, file.selector(name_node), file.place(node)):
             project.variables[name] = file.scalar(node, f"the value of {name}")
 
 
-class _File:
+class _YamlFile:
+    """Gives the values of a YAML file's nodes. `what` names the value in the refusal of a node of the wrong kind."""
+
     def __init__(self, path: Path, text: str) -> None:
-        self._path, self._text = path, text
+        self._path = path
+        self._text = text
         self._lines = self._text.split("\n")
 
     def compose(self) -> nodes.Node:
@@ -129,13 +158,19 @@ class _File:
             mark = getattr(error, "problem_mark", None)
             line = mark.line if mark else self._text.count("\n", 0, getattr(error, "position", 0))
             problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-            tab = " Indent with spaces, not tabs." * ("\t" in "".join(self._lines[line : line + 1]))
-            raise Place(self._path, line + 1).wrong(f"this is not YAML: {problem}.{tab}") from None
+            message = f"this is not YAML: {problem}."
+            if "\t" in self._line(line):
+                message += " Indent with spaces, not tabs."
+            raise Place(self._path, line + 1).wrong(message) from None
         if len(documents) != 1:
             raise Place(self._path, 1).wrong(f"it must hold one environment, and holds {len(documents)}.")
         return documents[0]
 
+    def _line(self, index: int) -> str:
+        return self._lines[index] if index < len(self._lines) else ""
+
     def _check_size(self) -> None:
+        """Refuse a file that is too deep, or that its aliases would make too large."""
         total = 0
         sizes: dict[str | None, int] = {}
         unclosed: list[tuple[str | None, int]] = []
@@ -155,8 +190,7 @@ class _File:
 
     def selector(self, node: nodes.Node) -> str:
         """Return the marker for the selector in the comment of a node's line, as in `# [linux]`."""
-        line = "".join(self._lines[node.start_mark.line :][:1])
-        comment = _COMMENT.match(line)
+        comment = _COMMENT.match(self._line(node.start_mark.line))
         if not comment:
             return ""
         # Brackets that follow a word, or that start a link, are prose.
@@ -181,7 +215,7 @@ class _File:
         return list(node.value)
 
     def pairs(self, node: nodes.Node, what: str) -> Iterator[tuple[str, nodes.Node, nodes.Node]]:
-        """Give each key as text and as a node, and its value."""
+        """Yield each key of a mapping as text and as a node, and its value."""
         if not isinstance(node, nodes.MappingNode):
             raise self.place(node).wrong(f"{what} must have lines of the form 'KEY: VALUE'.")
         return ((self.scalar(key, "a key"), key, value) for key, value in node.value)

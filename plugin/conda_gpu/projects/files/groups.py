@@ -1,4 +1,4 @@
-"""A pyproject.toml's extras and dependency groups."""
+"""Read a pyproject.toml's extras and dependency groups."""
 
 from __future__ import annotations
 
@@ -10,29 +10,32 @@ from .project import Entry
 from .tables import Table
 
 
-def of_groups(document: Table, names: Iterable[str]) -> list[Entry]:
+def group_requirements(document: Table, names: Iterable[str]) -> list[Entry]:
     """Return the requirements of some dependency groups, and of the groups that those include."""
     table = document.table("dependency-groups")
-    waiting, seen, entries = list(names), set(), []
+    waiting = list(names)
+    seen = set()
+    entries = []
     while waiting:
-        key = _key(table, waiting.pop(0), "dependency group")
+        key = _find_key(table, waiting.pop(0), "dependency group")
         if key in seen:
             continue
         seen.add(key)
         for item in table.tables(key, short="requirement"):
-            if included := item.string("include-group"):
+            included = item.string("include-group")
+            if included:
                 waiting.append(included)
             else:
                 entries.append(table.requirement(item.string("requirement")))
     return entries
 
 
-def of_extras(document: Table, names: Iterable[str]) -> list[Entry]:
+def extra_requirements(document: Table, names: Iterable[str]) -> list[Entry]:
     table = document.table("project", "optional-dependencies")
-    return [entry for name in dict.fromkeys(names) for entry in table.requirements(_key(table, name, "extra"))]
+    return [entry for name in dict.fromkeys(names) for entry in table.requirements(_find_key(table, name, "extra"))]
 
 
-def _key(table: Table, name: str, what: str) -> str:
+def _find_key(table: Table, name: str, what: str) -> str:
     for key in table:
         if canonicalize_name(key) == canonicalize_name(name):
             return key

@@ -1,4 +1,4 @@
-"""Hatch's tables. Of its environments, the one named default is read."""
+"""Read Hatch's tables. Only its environment named default is read."""
 
 from __future__ import annotations
 

@@ -6,7 +6,8 @@ import re
 from pathlib import Path
 
 from ...inputs.requirements import logical_lines
-from .entries import conda_entry, mark_exported
+from .entries import conda_entry
+from .exported import mark_exported
 from .project import Place, Project
 from .requirements import Include, read_line
 

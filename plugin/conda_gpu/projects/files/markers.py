@@ -1,4 +1,4 @@
-"""Conditions on the platform and on Python, turned into PEP 508 markers."""
+"""Turn selectors and other conditions on the platform or on Python into PEP 508 markers."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _MARKERS = {
     "linux-aarch64": "sys_platform == 'linux' and platform_machine == 'aarch64'",
     "win-64": "sys_platform == 'win32'",
 }
-#: The words of conda-build, conda-lock and mamba, each with those of our platforms on which it holds.
+#: The selector words of conda-build, conda-lock and mamba, each with the supported platforms on which it holds.
 _WORDS = {
     "linux": ("linux-64", "linux-aarch64"),
     "unix": ("linux-64", "linux-aarch64"),
@@ -51,7 +51,7 @@ _OPPOSITES |= {opposite: word for word, opposite in _OPPOSITES.items()}
 
 def from_selector(selector: str, place: Place) -> str:
     """Return the marker for a selector such as `linux and x86_64`. It is empty for one that always holds."""
-    marker = _translated(selector.strip())
+    marker = _translate(selector.strip())
     if marker is None:
         examples = "Use words such as linux, win, aarch64 and py>=310, joined by and, or and not."
         raise place.wrong(f"cannot evaluate the selector [{selector[:80]}]. {examples}")
@@ -59,11 +59,12 @@ def from_selector(selector: str, place: Place) -> str:
 
 
 def is_selector(text: str) -> bool:
-    """Say whether some text has a selector's words and form, as most prose in brackets does not."""
-    return bool(re.search("[a-z]", text)) and _translated(text.strip()) is not None
+    """Return whether text has the words and the form of a selector. Most prose in brackets does not."""
+    return bool(re.search("[a-z]", text)) and _translate(text.strip()) is not None
 
 
 def for_platforms(platforms: Collection[str]) -> str:
+    """Return the marker that holds on exactly these platforms. It is empty for all of them."""
     if len(platforms) == len(PLATFORMS):
         return ""
     if set(platforms) == set(_WORDS["linux"]):
@@ -72,7 +73,7 @@ def for_platforms(platforms: Collection[str]) -> str:
 
 
 def platforms_of(target: str, place: Place) -> frozenset[str]:
-    """Return those of our platforms that a pixi target, such as `unix` or `osx-arm64`, stands for."""
+    """Return the supported platforms that a pixi target, such as `unix` or `osx-arm64`, stands for."""
     if target in PLATFORMS:
         return frozenset([target])
     if target in ("linux", "unix", "win"):
@@ -80,7 +81,7 @@ def platforms_of(target: str, place: Place) -> frozenset[str]:
     if not re.fullmatch(
         r"osx|macos|(osx|linux|win|emscripten|wasi|zos|freebsd)-(arm|ppc|s390|riscv|wasm|z|\d)\w*", target
     ):
-        raise place.wrong(f"'{target[:80]}' is no platform.")
+        raise place.wrong(f"'{target[:80]}' is not a platform.")
     return frozenset()
 
 
@@ -98,8 +99,8 @@ def negated(marker: str, place: Place) -> str:
 
 
 @cache
-def _translated(selector: str) -> str | None:
-    """Evaluate a selector for each platform and Python, and describe those on which it holds."""
+def _translate(selector: str) -> str | None:
+    """Return the marker for a selector, or None if it is invalid. It is evaluated for each platform and Python."""
     if len(selector) > MAX_ENTRY_LENGTH:
         return None
     platforms_by_minors: dict[tuple[int, ...], list[str]] = {}
@@ -119,45 +120,55 @@ def _translated(selector: str) -> str | None:
 
 
 def _for_pythons(minors: tuple[int, ...]) -> str:
+    """Return the marker that holds for these minor versions of Python 3."""
     ranges = []
-    for inside, group in groupby(_PYTHON_MINORS, key=lambda minor: minor in minors):
-        run, bounds = list(group), []
+    for included, group in groupby(_PYTHON_MINORS, key=lambda minor: minor in minors):
+        if not included:
+            continue
+        run = list(group)
+        bounds = []
         if run[0] != _PYTHON_MINORS[0]:
             bounds.append(f"python_version >= '3.{run[0]}'")
         if run[-1] != _PYTHON_MINORS[-1]:
             bounds.append(f"python_version <= '3.{run[-1]}'")
-        if inside:
-            ranges.append(" and ".join(bounds))
+        ranges.append(" and ".join(bounds))
     return " or ".join(ranges)
 
 
 def _holds(node: ast.expr, platform: str, minor: int) -> bool:
-    value = _value(node, platform, minor)
+    value = _evaluate(node, platform, minor)
     if not isinstance(value, bool):
         raise ValueError("not a condition")
     return value
 
 
-def _value(node: ast.expr, platform: str, minor: int) -> object:
+def _evaluate(node: ast.expr, platform: str, minor: int) -> object:
     """Evaluate the few kinds of expression that selectors have. No code is run."""
     if isinstance(node, ast.BoolOp):
         values = [_holds(each, platform, minor) for each in node.values]
         return all(values) if isinstance(node.op, ast.And) else any(values)
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
         return not _holds(node.operand, platform, minor)
-    if isinstance(node, ast.Compare) and all(type(each) in _COMPARISONS for each in node.ops):
-        sides = [_value(each, platform, minor) for each in (node.left, *node.comparators)]
-        return all(_COMPARISONS[type(each)](*sides[n : n + 2]) for n, each in enumerate(node.ops))
+    if isinstance(node, ast.Compare):
+        return _compare(node, platform, minor)
     if isinstance(node, ast.Tuple):
-        return tuple(_value(each, platform, minor) for each in node.elts)
+        return tuple(_evaluate(each, platform, minor) for each in node.elts)
     if isinstance(node, ast.Constant) and isinstance(node.value, (int, str)):
         return node.value
     if isinstance(node, ast.Name):
-        return _word(node.id, platform, minor)
+        return _evaluate_word(node.id, platform, minor)
     raise ValueError("not an expression that selectors have")
 
 
-def _word(word: str, platform: str, minor: int) -> object:
+def _compare(node: ast.Compare, platform: str, minor: int) -> bool:
+    """Evaluate a comparison, which may be a chain such as `38 < py <= 310`."""
+    if any(type(each) not in _COMPARISONS for each in node.ops):
+        raise ValueError("not a comparison that selectors have")
+    sides = [_evaluate(each, platform, minor) for each in (node.left, *node.comparators)]
+    return all(_COMPARISONS[type(each)](sides[n], sides[n + 1]) for n, each in enumerate(node.ops))
+
+
+def _evaluate_word(word: str, platform: str, minor: int) -> object:
     if word in _WORDS:
         return platform in _WORDS[word]
     if word in _OTHER_SYSTEMS.split():

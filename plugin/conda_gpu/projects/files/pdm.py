@@ -1,4 +1,4 @@
-"""PDM's tables."""
+"""Read PDM's tables."""
 
 from __future__ import annotations
 
@@ -9,6 +9,9 @@ from .manifest import Manifest
 from .project import IndexOption
 from .tables import Table
 
+#: The options of PDM's command line that do not change which packages are installed.
+_HARMLESS = {"--no-self", "--no-editable", "--no-isolation", "--no-cross-platform", "--static-urls", "--prod"}
+
 
 def read(manifest: Manifest) -> None:
     settings = manifest.document.table("tool", "pdm")
@@ -17,16 +20,18 @@ def read(manifest: Manifest) -> None:
     manifest.refuse(resolution, ["allow-prereleases", "exclude-newer", "no-binary"])
     # These are added to PDM's command line.
     options = settings.table("options")
-    quiet = {"--no-self", "--no-editable", "--no-isolation", "--no-cross-platform", "--static-urls", "--prod"}
-    manifest.refuse(options, [key for key in ("install", "sync", "lock") if set(options.strings(key)) - quiet])
+
+    manifest.refuse(options, [key for key in ("install", "sync", "lock") if set(options.strings(key)) - _HARMLESS])
 
     for overrides in (resolution.table("overrides"), settings.table("overrides")):
         for name in overrides:
             manifest.override(overrides.requirement(_override(name, overrides.string(name))))
     manifest.exclude(resolution, "excludes")
     manifest.project.add_wheels_only(resolution.strings("only-binary"))
+    _read_sources(manifest, settings.tables("source"), resolution)
 
-    sources = settings.tables("source")
+
+def _read_sources(manifest: Manifest, sources: list[Table], resolution: Table) -> None:
     default_at = next((number for number, source in enumerate(sources) if source.string("name") == "pypi"), 0)
     for number, source in enumerate(sources):
         option: IndexOption = "--extra-index-url"
@@ -38,13 +43,15 @@ def read(manifest: Manifest) -> None:
 
 
 def _override(name: str, value: str) -> str:
+    """Return the requirement for an override, whose value is an address, a version or a range."""
     if "://" in value:
         return f"{name} @ {value}"
     return f"{name}=={value}" if value[:1].isdigit() else name + value.removeprefix("*")
 
 
 def _read_source(manifest: Manifest, source: Table, option: IndexOption) -> None:
-    address, flat = source.string("url"), source.string("type") == "find_links"
+    address = source.string("url")
+    flat = source.string("type") == "find_links"
     if not address:
         raise source.place().wrong("this source has no url.")
     excluded = source.strings("exclude_packages")

@@ -1,21 +1,22 @@
-"""pixi's tables, under [tool.pixi] or in a pixi.toml. Of its environments, the one named default is read."""
+"""Read pixi's tables, under [tool.pixi] or in a pixi.toml. Only its environment named default is read."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from packaging.utils import canonicalize_name
 
 from ...model import PLATFORMS
 from . import markers
-from .entries import conda_entry, dependency_entry, marked, pip_entry
+from .entries import conda_entry, dependency_entry, pip_entry, with_markers
 from .manifest import Manifest
 from .project import NOWHERE, Entry, IndexOption
 from .tables import Table
 
 _CONDA_TABLES = ("build-dependencies", "host-dependencies", "dependencies")
-#: The other keys of a feature or a target. A machine's own properties take the place of system-requirements.
+#: The other keys of a feature or a target. system-requirements is ignored, since the real machine is known.
 _OTHER_KEYS = """
     $schema activation channel-priority channels environments feature package platforms project pypi-dependencies
     pypi-options solve-strategy system-requirements target tasks tool workspace
@@ -28,6 +29,7 @@ _SPEC_FIELDS = ("version", "build", "build-number", "channel", "subdir", "md5", 
 
 
 def is_own_manifest(document: Table) -> bool:
+    """Return whether the file is a pixi.toml, which has pixi's tables at its top."""
     return "workspace" in document.values or "channels" in document.table("project").values
 
 
@@ -51,11 +53,13 @@ def _features(manifest: Manifest, root: Table) -> list[Table]:
     """Return the features of the default environment. The top of the manifest is one too."""
     environments = root.table("environments")
     if isinstance(environments.values.get("default"), list):
-        names, with_root = environments.strings("default"), True
+        names = environments.strings("default")
+        with_root = True
     else:
         default = environments.table("default")
         manifest.refuse(default, set(default) - {"features", "solve-group", "no-default-feature"})
-        names, with_root = default.strings("features"), not default.flag("no-default-feature")
+        names = default.strings("features")
+        with_root = not default.flag("no-default-feature")
     for name in names:
         # An extra or a dependency group is a feature of the same name.
         if name in manifest.document.table("project", "optional-dependencies").values:
@@ -84,17 +88,18 @@ def _read_pypi_options(manifest: Manifest, options: Table) -> None:
     if options.string("prerelease-mode") != "allow":
         others.discard("prerelease-mode")
     manifest.refuse(options, sorted(others))
-    if address := options.string("index-url"):
-        manifest.add_index("--index-url", address, options)
+    if options.string("index-url"):
+        manifest.add_index("--index-url", options.string("index-url"), options)
     best_match = options.string("index-strategy") == "unsafe-best-match"
-    further: IndexOption = "--extra-index-url" if best_match else "first-choice index"
+    extra_option: IndexOption = "--extra-index-url" if best_match else "first-choice index"
     for address in options.strings("extra-index-urls"):
-        manifest.add_index(further, address, options)
+        manifest.add_index(extra_option, address, options)
     for location in options.tables("find-links"):
         manifest.add_index("--find-links", location.string("url") or location.string("path"), options)
-    if isinstance(options.values.get("no-build"), bool):
-        manifest.project.add_wheels_only([":all:"] if options.flag("no-build") else [])
-    else:
+    no_build = options.values.get("no-build")
+    if no_build is True:
+        manifest.project.add_wheels_only([":all:"])
+    elif no_build is not False:
         manifest.project.add_wheels_only(options.strings("no-build"))
     overrides = options.table("dependency-overrides")
     for name in overrides:
@@ -107,29 +112,41 @@ def _read_feature(manifest: Manifest, feature: Table) -> None:
     targets = feature.table("target")
     scopes = [(feature, frozenset(PLATFORMS))]
     scopes += [(targets.table(name), markers.platforms_of(name, targets.place(name))) for name in targets]
+    # For each package, as (from conda, name), the table that describes it on each platform.
     chosen: dict[tuple[bool, str], dict[str, Table]] = {}
     for scope, platforms in scopes:
         if not platforms:
             continue
         manifest.refuse(scope, sorted(set(scope) - {*_CONDA_TABLES, *_OTHER_KEYS.split()}))
         _read_activation(manifest, scope.table("activation"), everywhere=len(platforms) == len(PLATFORMS))
-        for key in (*_CONDA_TABLES, "pypi-dependencies"):
-            for name in scope.table(key):
-                for table in scope.table(key).tables(name, short="version"):
-                    by_platform = chosen.setdefault((key in _CONDA_TABLES, name), {})
-                    by_platform.update(dict.fromkeys(platforms, table))
+        for from_conda, name, table in _dependencies(scope):
+            chosen.setdefault((from_conda, name), {}).update(dict.fromkeys(platforms, table))
     for (from_conda, name), by_platform in chosen.items():
-        for table in {each.keys: each for each in by_platform.values()}.values():
-            marker = markers.for_platforms({platform for platform, each in by_platform.items() if each is table})
-            entry = _conda_entry(name, table) if from_conda else _pypi_entry(manifest, name, table, marker)
-            manifest.entries.append(marked(entry, marker))
+        _add_package(manifest, name, by_platform, from_conda=from_conda)
+
+
+def _dependencies(scope: Table) -> Iterator[tuple[bool, str, Table]]:
+    """Yield each dependency of a feature or a target: whether it is conda's, its name and its table."""
+    for key in (*_CONDA_TABLES, "pypi-dependencies"):
+        for name in scope.table(key):
+            for table in scope.table(key).tables(name, short="version"):
+                yield key in _CONDA_TABLES, name, table
+
+
+def _add_package(manifest: Manifest, name: str, by_platform: dict[str, Table], *, from_conda: bool) -> None:
+    """Add one entry for each table of a package, marked with the platforms on which that table applies."""
+    distinct = {table.keys: table for table in by_platform.values()}
+    for table in distinct.values():
+        marker = markers.for_platforms({platform for platform, each in by_platform.items() if each is table})
+        entry = _conda_entry(name, table) if from_conda else _pypi_entry(manifest, name, table, marker)
+        manifest.entries.append(with_markers(entry, marker))
 
 
 def _read_activation(manifest: Manifest, activation: Table, *, everywhere: bool) -> None:
     variables = activation.table("env")
     for name in variables:
         value = variables.string(name)
-        # pixi has the shell fill in other variables, and conda does not.
+        # pixi lets the shell expand $NAME and %NAME% in a value. conda does not.
         if everywhere and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and not re.search(r"[$%]", value):
             manifest.project.variables[name] = value
         else:
@@ -139,14 +156,13 @@ def _read_activation(manifest: Manifest, activation: Table, *, everywhere: bool)
 
 
 def _conda_entry(name: str, table: Table) -> Entry:
-    if address := table.string("url") or table.string("path"):
-        digest = table.string("sha256") or table.string("md5")
-        entry = dependency_entry(f"{address}#{digest}" if digest else address, table.place())
-        if entry.kind != "conda":
-            raise table.unsupported("url" if table.string("url") else "path")
-        return entry
-    if others := [key for key in table if key not in _SPEC_FIELDS]:
-        raise table.unsupported(others[0])
+    if table.string("url"):
+        return _conda_archive_entry(table, "url")
+    if table.string("path"):
+        return _conda_archive_entry(table, "path")
+    for key in table:
+        if key not in _SPEC_FIELDS:
+            raise table.unsupported(key)
     fields = {key.replace("-", "_"): table.string(key) for key in table if key != "channel"}
     if any(re.search(r"""['"\[\]]""", value) for value in fields.values()):
         raise table.place().wrong(f"cannot read the spec of {name}.")
@@ -155,9 +171,20 @@ def _conda_entry(name: str, table: Table) -> Entry:
     return conda_entry(f"{spec}[{brackets}]" if brackets else spec, table.place())
 
 
+def _conda_archive_entry(table: Table, key: str) -> Entry:
+    """Return the conda package whose file the table's `url` or `path` names. Refuse anything that must be built."""
+    address = table.string(key)
+    digest = table.string("sha256") or table.string("md5")
+    entry = dependency_entry(f"{address}#{digest}" if digest else address, table.place())
+    if entry.kind != "conda":
+        raise table.unsupported(key)
+    return entry
+
+
 def _pypi_entry(manifest: Manifest, name: str, table: Table, marker: str) -> Entry:
     own_marker = table.string("env-markers")
-    if address := table.string("index"):
+    address = table.string("index")
+    if address:
         both = " and ".join(f"({part})" for part in (marker, own_marker) if part)
         manifest.tie(name, address, table.place(), both)
     versions = table.string("version", "*").removeprefix("*")
@@ -166,16 +193,17 @@ def _pypi_entry(manifest: Manifest, name: str, table: Table, marker: str) -> Ent
     named = table.with_extras(name)
     entry = table.located(named) or pip_entry(named + versions, table.place())
     if entry.kind == "source" or entry.address:
-        # It takes the place of the package of that name that [project] lists.
+        # A source or a wheel's address replaces the package of that name that [project] lists.
         manifest.entries = [
             _except_where(each, marker) if each.name == entry.name else each for each in manifest.entries
         ]
-    return marked(entry, own_marker)
+    return with_markers(entry, own_marker)
 
 
 def _except_where(entry: Entry, marker: str) -> Entry:
+    """Return an index requirement limited to where `marker` does not hold. An empty marker always holds."""
     if entry.kind != "pip" or entry.address:
         return entry
     if not marker:
         return replace(entry, marker=NOWHERE)
-    return marked(entry, markers.negated(marker, entry.place))
+    return with_markers(entry, markers.negated(marker, entry.place))

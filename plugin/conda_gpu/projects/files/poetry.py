@@ -1,4 +1,4 @@
-"""Poetry's tables."""
+"""Read Poetry's tables."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import replace
 from packaging.requirements import Requirement
 
 from . import poetry_ranges
-from .entries import marked, pip_entry
+from .entries import pip_entry, with_markers
 from .manifest import Manifest
 from .markers import negated
 from .project import Entry
@@ -41,20 +41,22 @@ def _read_dependency(manifest: Manifest, name: str, table: Table, sources: list[
         manifest.entries.append(python_entry(poetry_ranges.alternatives(table.string("version", "*")), table.place()))
         return
     marker = _marker(table)
-    if source := table.string("source"):
+    source = table.string("source")
+    if source:
         manifest.tie(name, _address_of(source, sources, table), table.place(), marker)
     if table.flag("optional"):
         return
     entry = table.located(table.with_extras(name)) or _from_an_index(manifest, name, table)
     if manifest.document.table("project").strings("dependencies"):
-        _refine(manifest, marked(entry, marker))
+        _refine(manifest, with_markers(entry, marker))
     else:
-        manifest.entries.append(marked(entry, marker))
+        manifest.entries.append(with_markers(entry, marker))
 
 
 def _marker(table: Table) -> str:
     parts = [table.string("markers"), poetry_ranges.python_marker(table.string("python", "*"))]
-    if platform := table.string("platform"):
+    platform = table.string("platform")
+    if platform:
         parts.append(f"sys_platform == '{platform}'")
     return " and ".join(f"({part})" for part in parts if part)
 
@@ -62,7 +64,7 @@ def _marker(table: Table) -> str:
 def _from_an_index(manifest: Manifest, name: str, table: Table) -> Entry:
     *others, versions = poetry_ranges.alternatives(table.string("version", "*"))
     if others:
-        manifest.project.notes.append(f"{table.place()}: of the ranges for {name}, the last is taken.")
+        manifest.project.notes.append(f"{table.place()}: {name} has several version ranges, and only the last is used.")
     if table.flag("allow-prereleases"):
         # A range that names a pre-release admits them.
         versions = ",".join(filter(None, [versions, ">=0.dev0"]))
@@ -70,7 +72,7 @@ def _from_an_index(manifest: Manifest, name: str, table: Table) -> Entry:
 
 
 def _refine(manifest: Manifest, detail: Entry) -> None:
-    """Add Poetry's detail to a dependency of [project]. Where that table lists any, Poetry installs no others."""
+    """Add Poetry's details to a dependency of [project]. If that table lists any, Poetry installs no others."""
     if not any(entry.name == detail.name for entry in manifest.entries):
         manifest.project.notes.append(f"{detail.place}: {detail.name} is left out, since [project] does not list it.")
     entries = []
@@ -78,21 +80,26 @@ def _refine(manifest: Manifest, detail: Entry) -> None:
         if entry.name != detail.name or entry.kind != "pip" or entry.address:
             entries.append(entry)
             continue
-        refined = detail
-        if detail.kind == "pip":
-            requirement = Requirement(detail.text)
-            requirement.extras |= Requirement(entry.text).extras
-            requirement.specifier &= Requirement(entry.text).specifier
-            refined = replace(detail, text=str(requirement))
-        elif extras := Requirement(entry.text).extras:
-            refined = replace(detail, extras=f"[{','.join(sorted(extras))}]")
+        refined = _merge(detail, Requirement(entry.text))
         if refined.text == entry.text and not refined.address:
             entries.append(entry)
             continue
-        entries.append(marked(refined, entry.marker))
+        entries.append(with_markers(refined, entry.marker))
         if detail.marker:
-            entries.append(marked(entry, negated(detail.marker, detail.place)))
+            entries.append(with_markers(entry, negated(detail.marker, detail.place)))
     manifest.entries = entries
+
+
+def _merge(detail: Entry, standard: Requirement) -> Entry:
+    """Return Poetry's entry with the extras and the range of versions that [project] gives the package."""
+    if detail.kind == "pip":
+        requirement = Requirement(detail.text)
+        requirement.extras |= standard.extras
+        requirement.specifier &= standard.specifier
+        return replace(detail, text=str(requirement))
+    if standard.extras:
+        return replace(detail, extras=f"[{','.join(sorted(standard.extras))}]")
+    return detail
 
 
 def _address_of(name: str, sources: list[Table], dependency: Table) -> str:
@@ -106,16 +113,18 @@ def _address_of(name: str, sources: list[Table], dependency: Table) -> str:
 
 def _read_indexes(manifest: Manifest, sources: list[Table]) -> None:
     """Add the sources that any package may come from. A primary one replaces the public index unless that is listed."""
-    default = next((_priority(source) for source in sources if not source.string("url")), "explicit")
+    # The source with no url is the public index.
+    public_priority = next((_priority(source) for source in sources if not source.string("url")), "explicit")
     for source in sources:
-        address, priority = source.string("url"), _priority(source)
+        address = source.string("url")
+        priority = _priority(source)
         if not address or priority == "explicit":
             continue
         if priority in _LAST_RESORT:
             manifest.add_index("fallback index", address, source)
-        elif default == "explicit":
+        elif public_priority == "explicit":
             manifest.add_index("primary index", address, source)
-        elif default in _LAST_RESORT:
+        elif public_priority in _LAST_RESORT:
             manifest.add_index("first-choice index", address, source)
         else:
             manifest.add_index("--extra-index-url", address, source)
@@ -124,5 +133,5 @@ def _read_indexes(manifest: Manifest, sources: list[Table]) -> None:
 def _priority(source: Table) -> str:
     priority = source.string("priority", "secondary" if source.flag("secondary") else "primary")
     if priority not in ("default", "primary", "explicit", *_LAST_RESORT):
-        raise source.place(priority).wrong(f"'{priority[:80]}' is no priority of a source.")
+        raise source.place(priority).wrong(f"'{priority[:80]}' is not one of Poetry's source priorities.")
     return priority

@@ -1,4 +1,4 @@
-"""What some project files say, whichever form they have."""
+"""Hold what a project's files ask for, whichever format they have."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ from ...catalogue.variables import is_harmless
 from ...errors import Cause, Refusal
 from ...scrubbing import expanded, scrubbed, without_credentials
 
-#: Bytes in one file.
+#: The most bytes in one file.
 SIZE_LIMIT = 1 << 20
 MAX_ENTRIES = 2000
 MAX_ENTRY_LENGTH = 1000
 
 Kind = Literal["conda", "pip", "constraint", "source"]
-#: pip's options, and three kinds of index that pip lacks. Primary ones together replace the configured index. A package
-#: comes from the earliest first-choice index that has it, and from a fallback only if no other index has it.
+#: pip's options, and three kinds of index that pip lacks. The primary indexes together replace the configured one.
+#: A package comes from the first first-choice index that has it, and from a fallback index only if no other has it.
 IndexOption = Literal[
     "--index-url",
     "--extra-index-url",
@@ -39,6 +39,8 @@ NOWHERE = "sys_platform == 'darwin'"
 
 
 class Place(NamedTuple):
+    """A line of a project file."""
+
     file: Path
     line: int
 
@@ -46,28 +48,31 @@ class Place(NamedTuple):
         return f"{self.file}, line {self.line}"
 
     def wrong(self, problem: str) -> Refusal:
+        """Return the refusal of this line."""
         return Refusal(Cause.BAD_INPUT, f"{self}: {problem}")
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One package that a project file asks for or constrains."""
+
     #: A `source` is what only pip can install: a repository, a folder or an archive.
     kind: Kind
-    #: Empty for a source that states none.
+    #: The name is empty for a source that states none.
     name: str
-    #: A conda spec; a requirement with no marker; or a source's address or absolute path, which may hold credentials.
+    #: A conda spec, a requirement with no marker, or a source's address or absolute path. It may hold credentials.
     text: str = field(repr=False)
     place: Place
-    #: PEP 508, for entries of every kind.
+    #: A PEP 508 marker. Entries of every kind may have one.
     marker: str = ""
     #: The sha256 digests of the files that may be installed.
     hashes: tuple[str, ...] = ()
-    #: The wheel to take, which may hold credentials.
+    #: The address of the wheel to take, which may hold credentials.
     address: str = field(default="", repr=False)
     editable: bool = False
-    #: Of a source, as in `[dev,test]`.
+    #: A source's extras, as in `[dev,test]`. A requirement has its extras in `text`.
     extras: str = ""
-    #: A tool listed it, with all else that an environment held. Its author may never have heard of it.
+    #: The entry is from a tool's export of a whole environment, so the project's author may never have chosen it.
     exported: bool = False
     #: The address of the conda package to take, which may hold credentials, and a hash after a `#`.
     archive: str = field(default="", repr=False)
@@ -75,14 +80,15 @@ class Entry:
 
 class Index(NamedTuple):
     option: IndexOption
-    #: As written, but for a local path, which is an absolute file: address.
+    #: The value is as written, except that a local path becomes an absolute file: address.
     value: str
     place: Place
-    #: It is one page or folder of files, like a --find-links location.
+    #: A flat index is one page or folder of files, like a --find-links location.
     flat: bool = False
 
     @property
     def address(self) -> str:
+        """Return the value with its environment variables expanded."""
         return expanded(self.value)
 
     def __str__(self) -> str:
@@ -95,7 +101,7 @@ class Tie(NamedTuple):
 
     #: A package's name, in which `*` stands for any text.
     pattern: str
-    #: With no value, the index that pip is configured with.
+    #: A source with an empty value stands for the index that pip is configured with.
     source: Index
     marker: str = ""
     #: The index is that of the framework's own vendor.
@@ -109,19 +115,20 @@ class Project:
     channels: list[str] = field(default_factory=list, repr=False)
     indexes: list[Index] = field(default_factory=list, repr=False)
     variables: dict[str, str] = field(default_factory=dict, repr=False)
-    #: What was read and is not acted on.
+    #: Warnings about what was read and is not acted on.
     notes: list[str] = field(default_factory=list)
     ties: list[Tie] = field(default_factory=list, repr=False)
-    #: Each takes the place of every other requirement for its package.
+    #: An override replaces every other requirement for its package.
     overrides: list[Entry] = field(default_factory=list)
     #: The packages that must not be built from source. `*` stands for all.
     wheels_only: set[str] = field(default_factory=set)
-    #: One for each setting that changes what is installed and cannot be followed.
+    #: A refusal for each setting that changes what is installed and cannot be followed.
     unsupported: list[Refusal] = field(default_factory=list)
 
     def add_wheels_only(self, values: Iterable[str]) -> None:
         """Add names as pip's --only-binary takes them."""
-        for name in (name.strip() for value in values for name in value.split(",")):
+        names = [name.strip() for value in values for name in value.split(",")]
+        for name in names:
             if name == ":none:":
                 self.wheels_only.clear()
             else:
@@ -133,7 +140,7 @@ class Project:
         self.entries.append(entry)
 
     def drop_channels(self) -> None:
-        """Those before a package's name too."""
+        """Remove the project's channels, including those written as `channel::name` in a spec."""
         self.channels.clear()
         self.entries = [
             replace(entry, text=entry.text.rpartition("::")[2]) if entry.kind == "conda" else entry
@@ -141,7 +148,7 @@ class Project:
         ]
 
     def digest(self) -> str:
-        """The same wherever the files lie, and whatever their encoding, comments, order and credentials."""
+        """Return a hash of what the files ask for. Location, encoding, comments, order and credentials do not count."""
 
         def portable(text: str, place: Place) -> str:
             folder = place.file.absolute().parent
@@ -150,9 +157,10 @@ class Project:
             return without_credentials(text).replace(Path(os.path.normpath(folder)).as_uri(), ".")
 
         entries = []
-        for e in self.entries:
-            address = portable(e.address or e.archive, e.place)
-            entries.append((e.kind, portable(e.text, e.place), e.marker, e.hashes, address, e.editable, e.extras))
+        for entry in self.entries:
+            text = portable(entry.text, entry.place)
+            address = portable(entry.address or entry.archive, entry.place)
+            entries.append((entry.kind, text, entry.marker, entry.hashes, address, entry.editable, entry.extras))
         indexes = [(index.option, portable(index.value, index.place)) for index in self.indexes]
         variables = {name: value if is_harmless(name, value) else "" for name, value in self.variables.items()}
         content = [sorted(set(entries)), list(map(without_credentials, self.channels)), indexes, variables]

@@ -1,4 +1,4 @@
-"""The dependencies in a pyproject.toml: the standard tables, and then those of each tool."""
+"""Read the dependencies in a pyproject.toml: the standard tables first, and then each tool's."""
 
 from __future__ import annotations
 
@@ -42,20 +42,23 @@ def read_pyproject(project: Project, path: Path, text: str, include: Include) ->
 
 def _read_standard(manifest: Manifest, include: Include) -> None:
     document = manifest.document
-    standard, tools = document.table("project"), document.table("tool")
-    dynamic = [
+    standard = document.table("project")
+    tools = document.table("tool")
+    requirement_files = [
         *tools.table("setuptools", "dynamic", "dependencies").strings("file"),
         *hatch.requirement_files(document),
     ]
-    elsewhere = dynamic or poetry.main_tables(document) or tools.table("pixi") or tools.table("conda-lock")
-    if not elsewhere and not standard:
-        raise Place(document.path, 1).wrong("it lists no dependencies under [project] or [tool.poetry.dependencies].")
-    if "dependencies" in standard.strings("dynamic") and not (dynamic or poetry.main_tables(document)):
-        raise standard.place("dynamic").wrong("it lists no dependencies, since they are computed when it is built.")
-    if python := standard.string("requires-python"):
+    if not (requirement_files or poetry.main_tables(document)):
+        if not (tools.table("pixi") or tools.table("conda-lock") or standard):
+            problem = "it lists no dependencies under [project] or [tool.poetry.dependencies]."
+            raise Place(document.path, 1).wrong(problem)
+        if "dependencies" in standard.strings("dynamic"):
+            raise standard.place("dynamic").wrong("it lists no dependencies, since they are computed when it is built.")
+    python = standard.string("requires-python")
+    if python:
         manifest.entries.append(python_entry([python], standard.place("requires-python")))
     manifest.entries += standard.requirements("dependencies")
-    for name in dynamic:
+    for name in requirement_files:
         place = document.place(name)
         include(find_path(name, place), place, False)
 
@@ -70,20 +73,21 @@ def _read_conda_lock(manifest: Manifest) -> None:
     dependencies = settings.table("dependencies")
     for name in dependencies:
         for table in dependencies.tables(name, short="version"):
-            # Such a line says only that a dependency from another table is pip's, as all of those are here.
+            # `source = "pypi"` only says that a dependency from another table comes from pip, as it does here anyway.
             if table.string("source") != "pypi":
                 manifest.entries.append(conda_entry(f"{name} {table.string('version')}", dependencies.place(name)))
 
 
 def _note_optional(manifest: Manifest) -> None:
+    """Add a note that names the extras, groups and features that are not installed."""
     document = manifest.document
     for title, tables in _OPTIONAL.items():
         names = [name for keys in tables for name in document.table(*keys)]
         if title == "dependency groups" and _has_older_dev_group(document):
             names.append("dev")
-        left = [name for name in dict.fromkeys(names) if canonicalize_name(name) not in manifest.installed_sets]
-        if left:
-            manifest.project.notes.append(f"The {title} of {document.path} are not installed: {', '.join(left)}.")
+        left_out = [name for name in dict.fromkeys(names) if canonicalize_name(name) not in manifest.installed_sets]
+        if left_out:
+            manifest.project.notes.append(f"The {title} of {document.path} are not installed: {', '.join(left_out)}.")
 
 
 def _has_older_dev_group(document: Table) -> bool:

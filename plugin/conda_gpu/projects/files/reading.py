@@ -1,4 +1,4 @@
-"""Tells a file's form, and follows its includes."""
+"""Detect each project file's format, read it, and follow its includes."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from ...catalogue.frameworks import framework_of
+from ...catalogue.frameworks import Framework, framework_of
 from ...errors import Alternative, Cause, Refusal, as_typed
 from ...inputs.text import read_text
-from .entries import marked
+from .entries import with_markers
 from .environments import read_environment
 from .lists import read_list
 from .project import SIZE_LIMIT, Entry, Place, Project
@@ -21,6 +21,7 @@ MAX_FILES = 50
 
 
 def read_project(paths: Iterable[Path | str]) -> Project:
+    """Read the files into one project. Refuse a file that is malformed or has a setting that cannot be followed."""
     reader = _Reader()
     for path in paths:
         reader.read(Path(path))
@@ -32,14 +33,15 @@ def read_project(paths: Iterable[Path | str]) -> Project:
     for entry in project.entries:
         if entry.kind == "source" and "://" not in entry.text and entry.text not in seen:
             seen.add(entry.text)
-            _take_over(project, entry)
+            _add_local_dependencies(project, entry)
     return project
 
 
-def _take_over(project: Project, folder: Entry) -> None:
+def _add_local_dependencies(project: Project, folder: Entry) -> None:
     """Add those dependencies of a local project that pip would get wrong, unless the files name them already.
 
-    pip would not fit a framework, and would look on the index for what the project takes from elsewhere.
+    pip would not choose a framework's build for the GPU. It would also look on the index for a package that the
+    project takes from elsewhere.
     """
     reader = _Reader()
     try:
@@ -47,31 +49,39 @@ def _take_over(project: Project, folder: Entry) -> None:
     except Refusal:
         return
     inner = reader.project
-    named = {framework_of(entry.name) or entry.name for entry in project.entries if entry.kind != "constraint"}
+    named = {_framework_or_name(entry) for entry in project.entries if entry.kind != "constraint"}
     for entry in inner.entries:
-        if entry.kind not in ("pip", "source") or (framework_of(entry.name) or entry.name) in named:
+        if entry.kind not in ("pip", "source") or _framework_or_name(entry) in named:
             continue
         ties = [tie for tie in inner.ties if fnmatchcase(entry.name, tie.pattern)]
-        elsewhere = entry.kind == "source" or entry.address or ties or _has_rule(project, entry.name)
-        if framework_of(entry.name) or elsewhere:
-            project.add(marked(entry, folder.marker))
+        if framework_of(entry.name) or ties or _comes_from_elsewhere(project, entry):
+            project.add(with_markers(entry, folder.marker))
             project.ties += [tie._replace(pattern=entry.name) for tie in ties]
 
 
-def _has_rule(project: Project, name: str) -> bool:
-    """Say whether the files have a rule on a package's index that pip could not follow."""
-    ordered = any(index.option in ("first-choice index", "fallback index") for index in project.indexes)
-    return ordered or any(fnmatchcase(name, tie.pattern) for tie in project.ties)
+def _framework_or_name(entry: Entry) -> Framework | str:
+    """Return a key that is equal for two names of one framework, such as torch and pytorch."""
+    return framework_of(entry.name) or entry.name
+
+
+def _comes_from_elsewhere(project: Project, entry: Entry) -> bool:
+    """Return whether a package has its own address, or the project has a rule on its index that pip cannot follow."""
+    if entry.kind == "source" or entry.address:
+        return True
+    has_ordered_indexes = any(index.option in ("first-choice index", "fallback index") for index in project.indexes)
+    return has_ordered_indexes or any(fnmatchcase(entry.name, tie.pattern) for tie in project.ties)
 
 
 class _Reader:
     def __init__(self) -> None:
         self.project = Project()
+        #: The files that are being read, by real path, outermost first.
         self._open: dict[str, Path] = {}
         #: The entries of each file that has been read, as requirements or as constraints.
         self._seen: dict[tuple[str, bool], list[Entry]] = {}
 
     def read(self, path: Path, named_at: Place | None = None, constraints: bool = False) -> None:
+        """Read a file into the project. `named_at` is the line that includes it, if one does."""
         try:
             text = read_text(path, limit=SIZE_LIMIT)
             if not (named_at or text.strip()):
@@ -81,25 +91,30 @@ class _Reader:
                 circle = " -> ".join(each.name for each in (*self._open.values(), path))
                 raise Refusal(Cause.BAD_INPUT, f"The files include each other in a circle: {circle}.")
             if (real, constraints) in self._seen:
-                # A selector may have held them to some platforms the first time.
-                present = set(self.project.entries)
-                for entry in self._seen[real, constraints]:
-                    if entry not in present:
-                        self.project.add(entry)
+                self._add_again(self._seen[real, constraints])
                 return
             if len(self._seen) >= MAX_FILES:
-                raise Refusal(Cause.BAD_INPUT, f"The limit is {MAX_FILES} files, with those that are included.")
+                raise Refusal(Cause.BAD_INPUT, f"The limit is {MAX_FILES} files, counting included ones.")
         except Refusal as refusal:
-            raise (named_at.wrong(refusal.message) if named_at else refusal) from None
+            if named_at:
+                raise named_at.wrong(refusal.message) from None
+            raise
         self._seen[real, constraints] = []
         start = len(self.project.entries)
         self._open[real] = path
         try:
-            # Text that is copied from a web page brings its fences and its hard spaces along.
+            # Text that is copied from a web page may have Markdown fences and non-breaking spaces.
             self._parse(path, re.sub(r"(?m)^```\w*$", "", text.replace("\u00a0", " ")), constraints)
             self._seen[real, constraints] = self.project.entries[start:]
         finally:
             del self._open[real]
+
+    def _add_again(self, entries: list[Entry]) -> None:
+        """Add a file's entries a second time, where a selector limited the first ones to some platforms."""
+        present = set(self.project.entries)
+        for entry in entries:
+            if entry not in present:
+                self.project.add(entry)
 
     def _parse(self, path: Path, text: str, constraints: bool) -> None:
         def has(pattern: str) -> bool:
@@ -110,8 +125,11 @@ class _Reader:
             install = Alternative(f"Install it with: conda gpu-create -n NAME --lockfile {as_typed([str(path)])}")
             raise Refusal(Cause.BAD_INPUT, f"{path} is a lock, and not a project file.", [install])
         if suffix in (".py", ".cfg", ".ipynb", ".lock") and not has(r"^[\w.-]+=="):
-            forms = "Give an environment.yml, a requirements.txt or a pyproject.toml"
-            raise Refusal(Cause.BAD_INPUT, f"{path} is not read. {forms}; a line `-e .` there installs the project.")
+            raise Refusal(
+                Cause.BAD_INPUT,
+                f"{path} is not read. Give an environment.yml, a requirements.txt or a pyproject.toml. "
+                "To install the project itself, put the line `-e .` in a requirements.txt.",
+            )
         if suffix in (".yml", ".yaml") or has(r"^[ {]*\"?dependencies\"? *:"):
             read_environment(self.project, path, text, self.read)
         elif suffix == ".toml" or has(r"^[ \t]*\[(project|tool\.|packages|workspace\])"):

@@ -1,4 +1,4 @@
-"""A table of a TOML file, and the kinds of value that several tools write alike."""
+"""Read typed values from a TOML table, with refusals that name the line."""
 
 from __future__ import annotations
 
@@ -23,12 +23,15 @@ else:
 
 T = TypeVar("T")
 
+_TYPE_NAMES: dict[type, str] = {str: "a string", bool: "true or false", dict: "a table"}
+
 
 @dataclass(frozen=True)
 class Table:
     path: Path
-    #: Of the whole file.
+    #: The text of the whole file, which is searched for line numbers.
     text: str
+    #: The keys that lead from the top of the file to this table.
     keys: tuple[str, ...]
     values: Mapping[str, Any]
 
@@ -36,7 +39,7 @@ class Table:
     def parse(cls, path: Path, text: str) -> Table:
         try:
             return cls(path, text, (), tomllib.loads(text))
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
+        except (ValueError, RecursionError) as error:  # TOMLDecodeError is a ValueError.
             line = re.search(r"at line (\d+)", str(error))
             place = Place(path, int(line[1]) if line else text.count("\n") + 1)
             raise place.wrong(f"this is not TOML: {str(error).partition(' (at ')[0]}.") from None
@@ -51,14 +54,14 @@ class Table:
         """Return a table below this one. One that is not there is empty."""
         table = self
         for key in keys:
-            table = table._below(key, table.values.get(key, {}))
+            table = table._subtable(key, table.values.get(key, {}))
         return table
 
     def tables(self, key: str, *, short: str = "") -> list[Table]:
         """Return a table, or a list of them, as a list. A string stands for a table with the one key `short`."""
         value = self.values.get(key, [])
         items = value if isinstance(value, list) else [value]
-        return [self._below(key, {short: item} if short and isinstance(item, str) else item) for item in items]
+        return [self._subtable(key, {short: item} if short and isinstance(item, str) else item) for item in items]
 
     def string(self, key: str, default: str = "") -> str:
         return self._of_kind(key, self.values.get(key, default), str)
@@ -66,7 +69,8 @@ class Table:
     def strings(self, key: str) -> list[str]:
         """Return a string, or a list of them, as a list."""
         value = self.values.get(key, [])
-        return [self._of_kind(key, item, str) for item in (value if isinstance(value, list) else [value])]
+        items = value if isinstance(value, list) else [value]
+        return [self._of_kind(key, item, str) for item in items]
 
     def flag(self, key: str, *, default: bool = False) -> bool:
         return self._of_kind(key, self.values.get(key, default), bool)
@@ -75,12 +79,14 @@ class Table:
         """Find the line of the first of these keys or strings, or else of the table. The parser keeps no positions."""
         position = 0
         for count in range(len(self.keys), 0, -1):
-            if header := re.search(rf"\[{re.escape('.'.join(self.keys[:count]))}\]", self.text):
+            header = re.search(rf"\[{re.escape('.'.join(self.keys[:count]))}\]", self.text)
+            if header:
                 position = header.start()
                 break
         for word in map(re.escape, filter(None, (*words, *self.keys[-1:]))):
             pattern = re.compile(rf"""(?<![\w-]){word}[ \t]*=(?!=)|["']{word}["']|[.\[]{word}\]""")
-            if found := pattern.search(self.text, position):
+            found = pattern.search(self.text, position)
+            if found:
                 position = found.start()
                 break
         return Place(self.path, self.text.count("\n", 0, position) + 1)
@@ -89,14 +95,14 @@ class Table:
         """Return the refusal of a key that changes what is installed."""
         name = ".".join([*self.keys, key])[:120]
         refusal = self.place(key).wrong(f"{name} changes what is installed, and conda-gpu cannot follow it.")
-        ways = "Remove the key, or export the project as a requirements.txt with its own tool and give that to -f."
-        return Refusal(refusal.cause, refusal.message, [Alternative(ways)])
+        advice = "Remove the key, or export the project as a requirements.txt with its own tool and give that to -f."
+        return Refusal(refusal.cause, refusal.message, [Alternative(advice)])
 
     def requirements(self, key: str) -> list[Entry]:
         return [self.requirement(text) for text in self.strings(key)]
 
     def requirement(self, text: str) -> Entry:
-        """Read a PEP 508 requirement, in which PDM and Hatch have their own words for the project's folder."""
+        """Parse a PEP 508 requirement. PDM's and Hatch's placeholders for the project's folder are expanded."""
         root = self.path.absolute().parent.as_uri()
         written = re.sub(r"(file:/*)?\$\{PROJECT_ROOT\}|\{root:uri\}", lambda _: root, text)
         return pip_entry(written.removeprefix("-e "), self.place(text), editable=written.startswith("-e "))
@@ -104,16 +110,13 @@ class Table:
     def located(self, name: str) -> Entry | None:
         """Return the package at this table's repository, address or path. `name` may have extras."""
         target = self.string("url") or self.string("path") or self.string("file")
-        if repository := self.string("git"):
-            target = f"git+{repository.removeprefix('git+')}"
-            if revision := self.string("rev") or self.string("tag") or self.string("branch"):
-                target += f"@{revision}"
-            if self.string("path"):
-                raise self.unsupported("path")
+        if self.string("git"):
+            target = self._git_address()
         if not target:
             return None
-        if subdirectory := self.string("subdirectory"):
-            target = self._inside(target, subdirectory)
+        subdirectory = self.string("subdirectory")
+        if subdirectory:
+            target = self._with_subdirectory(target, subdirectory)
         entry = pip_entry(f"{name} @ {target}", self.place())
         return replace(entry, editable=entry.kind == "source" and (self.flag("develop") or self.flag("editable")))
 
@@ -121,27 +124,34 @@ class Table:
         extras = self.strings("extras")
         return f"{name}[{','.join(extras)}]" if extras else name
 
-    def _inside(self, target: str, subdirectory: str) -> str:
+    def _git_address(self) -> str:
+        if self.string("path"):
+            raise self.unsupported("path")
+        address = f"git+{self.string('git').removeprefix('git+')}"
+        revision = self.string("rev") or self.string("tag") or self.string("branch")
+        return f"{address}@{revision}" if revision else address
+
+    def _with_subdirectory(self, target: str, subdirectory: str) -> str:
         if self.string("git") or self.string("url"):
             separator = "&" if "#" in target else "#"
             return f"{target}{separator}subdirectory={subdirectory}"
         return f"{target}/{subdirectory}"
 
-    def _below(self, key: str, value: object) -> Table:
+    def _subtable(self, key: str, value: object) -> Table:
         return Table(self.path, self.text, (*self.keys, key), self._of_kind(key, value, dict))
 
     def _of_kind(self, key: str, value: object, kind: type[T]) -> T:
         if not isinstance(value, kind):
-            raise self.place(key).wrong("a value here is not of the kind that belongs there.")
+            raise self.place(key).wrong(f"a value here has the wrong type. '{key[:80]}' needs {_TYPE_NAMES[kind]}.")
         return value
 
 
 def python_entry(ranges: list[str], place: Place) -> Entry:
-    """Return Python in any of some PEP 440 ranges."""
+    """Return the entry for a Python in any one of these PEP 440 ranges."""
     # People write ==3.10 for any 3.10.
     widened = [re.sub(r"^== *(\d+\.\d+)$", r"==\1.*", each) for each in ranges]
     try:
         versions = "|".join(from_pep440(SpecifierSet(each)) for each in widened)
     except InvalidSpecifier:
-        raise place.wrong(f"'{ranges[0][:80]}' is no range of Python versions.") from None
+        raise place.wrong(f"'{ranges[0][:80]}' is not a range of Python versions.") from None
     return conda_entry(f"python {versions}", place)

@@ -1,4 +1,4 @@
-"""uv's settings: in [tool.uv], in a uv.toml beside it, and at the root of its workspace."""
+"""Read uv's settings: in [tool.uv], in a uv.toml beside the file, and at the root of its workspace."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 
 from ...catalogue.frameworks import frameworks
 from ...inputs.text import read_text
-from .entries import marked, pip_entry
+from .entries import pip_entry, with_markers
 from .manifest import Manifest
 from .markers import negated
 from .project import SIZE_LIMIT, Entry, IndexOption
@@ -23,7 +23,7 @@ _FOLLOWED = """
     find-links index index-strategy index-url no-build no-build-package no-index no-sources no-sources-package
     only-binary override-dependencies pip sources torch-backend workspace
 """
-#: They say how uv itself works, or how a source is built where both ways are tried anyway.
+#: These settings say how uv itself works, or whether to isolate a build, which conda-gpu decides itself.
 _HARMLESS = """
     add-bounds allow-empty-requirements annotation-style audit break-system-packages build-backend cache-dir cache-keys
     check-url compile-bytecode concurrent-builds concurrent-downloads concurrent-installs conflicts
@@ -35,8 +35,8 @@ _HARMLESS = """
     python-preference reinstall reinstall-package required-environments required-version strict system system-certs
     trusted-publishing universal upgrade upgrade-package verify-hashes
 """
-#: The values that ask for what happens here anyway.
-_AS_HERE = {
+#: These values of a setting ask for what conda-gpu does anyway.
+_MATCHING_VALUES = {
     "resolution": ["highest"],
     "prerelease": ["disallow", "if-necessary", "explicit", "if-necessary-or-explicit"],
 }
@@ -57,22 +57,22 @@ def read(manifest: Manifest) -> None:
 
 
 def _settings_of(document: Table) -> list[Table]:
-    """Return a project's tables of settings, the one that counts most first."""
+    """Return a project's tables of settings, highest precedence first."""
     tables = [document.table("tool", "uv")]
     beside = document.path.with_name("uv.toml")
     if document.path.name.lower() == "pyproject.toml" and beside.is_file():
-        tables.insert(0, _parsed(beside))
+        tables.insert(0, _read_toml(beside))
     return [*tables, *(table.table("pip") for table in tables)]
 
 
-def _parsed(path: Path) -> Table:
+def _read_toml(path: Path) -> Table:
     return Table.parse(path, read_text(path, limit=SIZE_LIMIT))
 
 
 def _refuse_others(manifest: Manifest, table: Table) -> None:
-    """Refuse a key that is unknown here too, since uv gains settings often."""
+    """Refuse every setting that is not known to be followed or harmless, since uv gains settings often."""
     known = {*_FOLLOWED.split(), *_HARMLESS.split()}
-    others = [key for key in table if key not in known and table.values[key] not in _AS_HERE.get(key, ())]
+    others = [key for key in table if key not in known and table.values[key] not in _MATCHING_VALUES.get(key, ())]
     manifest.refuse(table, others)
 
 
@@ -96,7 +96,7 @@ def _read_limits(manifest: Manifest, table: Table) -> None:
 def _read_indexes(manifest: Manifest, settings: list[Table]) -> None:
     # Unless it is told otherwise, uv takes a package from the first index that has it.
     best_match = any(table.string("index-strategy") == "unsafe-best-match" for table in settings)
-    further: IndexOption = "--extra-index-url" if best_match else "first-choice index"
+    extra_option: IndexOption = "--extra-index-url" if best_match else "first-choice index"
     defaults = []
     for table in settings:
         for index in table.tables("index"):
@@ -104,11 +104,11 @@ def _read_indexes(manifest: Manifest, settings: list[Table]) -> None:
             if index.flag("default"):
                 defaults.append(index)
             elif not index.flag("explicit"):
-                manifest.add_index(further, index.string("url"), index, flat=_is_flat(index))
+                manifest.add_index(extra_option, index.string("url"), index, flat=_is_flat(index))
         for address in table.strings("extra-index-url"):
-            manifest.add_index(further, address, table)
-        if address := table.string("index-url"):
-            defaults.append(replace(table, values={"url": address}))
+            manifest.add_index(extra_option, address, table)
+        if table.string("index-url"):
+            defaults.append(replace(table, values={"url": table.string("index-url")}))
         _read_other_locations(manifest, table)
     if not defaults:
         return
@@ -153,23 +153,29 @@ def _read_sources(manifest: Manifest, settings: list[Table], root: Table | None)
     if any(table.flag("no-sources") for table in settings):
         return
     done = {canonicalize_name(name) for table in settings for name in table.strings("no-sources-package")}
-    for table in (each.table("sources") for each in settings):
-        for key in table:
+    for table in settings:
+        sources = table.table("sources")
+        for key in sources:
             name = canonicalize_name(key)
             if name in done:
                 continue
             done.add(name)
-            for source in table.tables(key):
-                if not _applies(manifest, source):
-                    continue
-                if index := source.string("index"):
-                    _tie(manifest, name, source, index, settings)
-                else:
-                    _relocate(manifest, name, _as_path(name, source, root))
+            for source in sources.tables(key):
+                _read_source(manifest, name, source, settings, root)
+
+
+def _read_source(manifest: Manifest, name: str, source: Table, settings: list[Table], root: Table | None) -> None:
+    if not _applies(manifest, source):
+        return
+    index_name = source.string("index")
+    if index_name:
+        _tie(manifest, name, source, index_name, settings)
+    else:
+        _relocate(manifest, name, _as_path(name, source, root))
 
 
 def _applies(manifest: Manifest, source: Table) -> bool:
-    """Say whether a source is for all dependencies, or for an extra or a group that is installed."""
+    """Return whether a source is for all dependencies, or for an extra or a group that is installed."""
     within = source.string("extra") or source.string("group")
     return not within or canonicalize_name(within) in manifest.installed_sets
 
@@ -188,7 +194,8 @@ def _relocate(manifest: Manifest, name: str, source: Table) -> None:
     """Take a dependency from its source where the source's marker holds, and as before elsewhere."""
     if any(each.name == name for each in manifest.project.overrides):
         manifest.project.unsupported.append(source.place().wrong(f"{name} has both a source and an override."))
-    marker, entries = source.string("marker"), []
+    marker = source.string("marker")
+    entries = []
     for entry in manifest.entries:
         if entry.name != name or entry.kind != "pip" or entry.address:
             entries.append(entry)
@@ -196,9 +203,9 @@ def _relocate(manifest: Manifest, name: str, source: Table) -> None:
         located = source.located(_with_extras(entry))
         if located is None:
             raise source.place().wrong(f"the source of {name} names no index, repository, address or path.")
-        entries.append(marked(located, entry.marker, marker))
+        entries.append(with_markers(located, entry.marker, marker))
         if marker:
-            entries.append(marked(entry, negated(marker, source.place())))
+            entries.append(with_markers(entry, negated(marker, source.place())))
     manifest.entries = entries
 
 
@@ -208,28 +215,32 @@ def _with_extras(entry: Entry) -> str:
 
 
 def _as_path(name: str, source: Table, root: Table | None) -> Table:
-    """Return a source that names a member of the workspace as one that names its folder."""
+    """Return the source with `workspace = true` replaced by the path of that member of the workspace."""
     if not source.values.get("workspace"):
         return source
-    for folder in _members(root) if root else []:
-        if canonicalize_name(_parsed(folder / "pyproject.toml").table("project").string("name")) == name:
+    members = _members(root) if root else []
+    for folder in members:
+        if canonicalize_name(_read_toml(folder / "pyproject.toml").table("project").string("name")) == name:
             return replace(source, values={"editable": True, **source.values, "path": str(folder)})
-    raise source.place().wrong(f"{name} is no member of the workspace. Give it a path.")
+    raise source.place().wrong(f"{name} is not a member of the workspace. Give it a path.")
 
 
 def _workspace_root(document: Table) -> Table | None:
+    """Return the pyproject.toml at the root of the workspace that this project belongs to, if any."""
     if "workspace" in document.table("tool", "uv").values:
         return document
     folder = document.path.resolve().parent
     nearest = next((each for each in folder.parents if (each / "pyproject.toml").is_file()), None)
     if nearest is None or document.path.name.lower() != "pyproject.toml":
         return None
-    root = _parsed(nearest / "pyproject.toml")
+    root = _read_toml(nearest / "pyproject.toml")
     return root if folder in _members(root) else None
 
 
 def _members(root: Table) -> list[Path]:
-    workspace, folder = root.table("tool", "uv", "workspace"), root.path.resolve().parent
+    """Return the folders of a workspace's projects, with the root first."""
+    workspace = root.table("tool", "uv", "workspace")
+    folder = root.path.resolve().parent
 
     def matching(key: str) -> Iterator[Path]:
         for pattern in workspace.strings(key):
