@@ -9,7 +9,6 @@ from conda_gpu.catalogue import cuda, measured
 from conda_gpu.catalogue.frameworks import frameworks
 from conda_gpu.catalogue.library_code import exempt, needed_ptx, support
 from conda_gpu.catalogue.ranges import order
-from conda_gpu.catalogue.tables import table
 from conda_gpu.model import Capability
 from conda_gpu.plugin import GPU_PACKAGES
 
@@ -32,30 +31,44 @@ def worst(row, card):
     return min((support(library, card) for library in libraries(row)), key=RANK.index, default="none")
 
 
+def promised_code(framework, package, row):
+    """Return the GPU code that the catalogue states for a measured wheel, or None if it lists only labelled builds."""
+    builds = framework.wheels(framework.release(row.version), row.version, row.platform)
+    unlabelled = [build for build in builds if not build.local]
+    if not unlabelled:
+        return None
+    variant = package.replace("pjrt", "plugin")
+    return next(build for build in unlabelled if not build.selects or variant in build.selects).code
+
+
+def broken_promises(code, row):
+    for card in CARDS:
+        versions = filter(None, (needed_ptx(library, card) for library in libraries(row)))
+        needed = [cuda.toolkit_for_ptx(version) for version in versions]
+        assert None not in needed
+        promised = code.support(card)
+        newer_ptx = promised in ("jit", "partial") and any(order(each) > order(code.ptx_cuda) for each in needed)
+        if RANK.index(promised) > RANK.index(worst(row, card)) or newer_ptx:
+            yield f"{row.filename} on {card}: {worst(row, card)} {needed}, not {promised}"
+
+
 @pytest.mark.parametrize("name", WHEELS)
 def test_no_wheel_row_promises_more_than_a_measured_file_holds(name):
-    framework, wrong, checked = frameworks()[name], [], 0
+    wrong = []
+    checked = 0
     for package in WHEELS[name]:
-        for row in (row for row in measured.measurements(package) if row.manager == "pip"):
+        for row in measured.measurements(package):
+            if row.manager != "pip":
+                continue
             if "+cpu" in row.filename:
                 assert not libraries(row)
                 continue
-            builds = framework.wheels(framework.release(row.version), row.version, row.platform)
-            variant = package.replace("pjrt", "plugin")
-            code = (
-                next(b for b in builds if not b.local and (not b.selects or variant in b.selects)).code
-                if any(not b.local for b in builds)
-                else None
-            )
             checked += 1
-            for card in CARDS if code else ():
-                needed = [table("cuda")["ptx_isa"][v] for each in libraries(row) if (v := needed_ptx(each, card))]
-                newer_ptx = code.support(card) in ("jit", "partial") and order(
-                    max(needed, key=order, default="0")
-                ) > order(code.ptx_cuda)
-                if RANK.index(code.support(card)) > RANK.index(worst(row, card)) or newer_ptx:
-                    wrong.append(f"{row.filename} on {card}: {worst(row, card)} {needed}, not {code.support(card)}")
-    assert (wrong, checked >= 3) == ([], True)
+            code = promised_code(frameworks()[name], package, row)
+            if code:
+                wrong += broken_promises(code, row)
+    assert wrong == []
+    assert checked >= 3
 
 
 def test_no_cudnn_row_promises_more_than_a_measured_file_holds():

@@ -1,66 +1,115 @@
-"""Rules about NVIDIA drivers: which CUDA a driver runs, and which cards it drives."""
+"""Rules about NVIDIA drivers: which CUDA versions a driver runs, and which cards it supports."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from functools import cache
 
 from ..model import Capability, Driver, Machine
 from .ranges import order
-from .tables import table
+from .tables import MajorMinor, Row, load
+
+
+class _DriverVersions(Row, frozen=True):
+    """One driver release, under the version that it has on each system."""
+
+    linux: str
+    windows: str
+
+    def version(self, windows: bool) -> str:
+        return self.windows if windows else self.linux
+
+
+class _ToolkitDriver(_DriverVersions, frozen=True):
+    """The driver that was released with a CUDA toolkit."""
+
+    #: The first Windows branch that reports this CUDA version, if it is not the Linux driver's branch.
+    windows_branch: int | None = None
+
+    def first_branch(self, windows: bool) -> int:
+        """Return the oldest driver branch, such as 535, that reports this CUDA version."""
+        if windows and self.windows_branch is not None:
+            return self.windows_branch
+        return numbers(self.linux)[0]
+
+
+class _DriversFile(Row, frozen=True):
+    """The model of data/drivers.toml, whose comments explain each key."""
+
+    linux_branches: tuple[int, ...]
+    toolkits: dict[MajorMinor, _ToolkitDriver]
+    families: dict[str, _DriverVersions]
+    retired: dict[MajorMinor, _DriverVersions]
+    introduced: dict[MajorMinor, MajorMinor]
+    jetpack: dict[MajorMinor, MajorMinor]
+
+    @property
+    def newest(self) -> _ToolkitDriver:
+        return next(reversed(self.toolkits.values()))
+
+
+@cache
+def _data() -> _DriversFile:
+    return load("drivers", _DriversFile)
 
 
 def numbers(version: str) -> tuple[int, ...]:
-    """A dotted version in the form that compares rightly: 570.124.06 is newer than 570.26."""
+    """Split a dotted version into numbers, so that 570.124.06 compares as newer than 570.26."""
     return tuple(int(part) for part in re.findall(r"\d+", version))
 
 
 def parse_driver(text: str) -> str:
-    """A driver version as NVIDIA spells it, from that spelling, `R535` or Device Manager's. Raises ValueError."""
+    """Return a driver version as NVIDIA spells it, or raise ValueError.
+
+    Accepts NVIDIA's spelling (`535.104.05`), a branch (`R535`) and Windows Device Manager's (`32.0.15.8180`).
+    """
     text = text.strip()
-    if fields := re.fullmatch(r"\d{1,2}\.\d{1,2}\.\d?(\d)\.(\d{1,4})", text, re.ASCII):
-        digits = fields[1] + fields[2].zfill(4)
+    device_manager = re.fullmatch(r"\d{1,2}\.\d{1,2}\.\d?(\d)\.(\d{1,4})", text, re.ASCII)
+    if device_manager:
+        digits = device_manager[1] + device_manager[2].zfill(4)
         text = f"{digits[:3]}.{digits[3:]}"
-    if version := re.fullmatch(r"[rv]?([1-9]\d\d(?:\.\d{1,3}){0,2})", text, re.ASCII | re.IGNORECASE):
-        return version[1]
-    raise ValueError(f"not a driver version: {text!r}")
+    version = re.fullmatch(r"[rv]?([1-9]\d\d(?:\.\d{1,3}){0,2})", text, re.ASCII | re.IGNORECASE)
+    if not version:
+        raise ValueError(f"not a driver version: {text!r}")
+    return version[1]
 
 
 def cuda_for_driver(version: str, *, windows: bool) -> str:
-    """The CUDA version that such a driver reports. Beyond either end of the table, that end's."""
-    toolkits = _section("toolkits")
+    """Return the CUDA version that a driver reports. A driver outside the table gets the nearest row's."""
+    toolkits = _data().toolkits
     branch = numbers(version)[0]
-    reached = [cuda for cuda, row in toolkits.items() if _branch(row, windows) <= branch]
-    return reached[-1] if reached else next(iter(toolkits))
+    supported = [cuda for cuda, driver in toolkits.items() if driver.first_branch(windows) <= branch]
+    return supported[-1] if supported else next(iter(toolkits))
 
 
 def minimum_driver(cuda: str, *, windows: bool, full: bool) -> str:
-    """The oldest driver that runs this CUDA's machine code or, with `full`, that also compiles its PTX."""
-    wanted = _release(cuda)
-    toolkits = _section("toolkits")
-    # A release that the table lacks is held to the next one, or to the last: never to less than it may need.
-    row = next((row for name, row in toolkits.items() if _release(name) >= wanted), [*toolkits.values()][-1])
-    own: str = row[_system(windows)]
-    family = _section("families").get(str(wanted[0]))
+    """Return the oldest driver that runs this CUDA's machine code. With `full`, it must also compile its PTX."""
+    data = _data()
+    wanted = _major_minor(cuda)
+    # A CUDA version that the table lacks gets the next row, or the last, so that the answer is never too low.
+    row = next((row for toolkit, row in data.toolkits.items() if _major_minor(toolkit) >= wanted), data.newest)
+    family = data.families.get(str(wanted[0]))
     if full or family is None:
-        return own
-    # A family's first release came out before the family's floor was set, and runs on its own driver.
-    return min(own, str(family[_system(windows)]), key=numbers)
+        return row.version(windows)
+    # The first toolkit of a major version may run on an older driver than NVIDIA later set for the whole major.
+    return min(row.version(windows), family.version(windows), key=numbers)
 
 
 def driver_runs(machine: Machine, cuda: str, *, full: bool) -> bool:
-    """Whether the machine's driver runs this CUDA's machine code and, with `full`, compiles its PTX."""
+    """Return whether the machine's driver runs this CUDA's machine code. With `full`, it must also compile its PTX."""
     driver = machine.driver
     if driver is None:
         return False
-    reported, wanted = _release(driver.cuda), _release(cuda)
-    within_family = not full and reported[0] == wanted[0] >= min(map(int, _section("families")))
-    if reported < wanted and not within_family:
+    reported = _major_minor(driver.cuda)
+    wanted = _major_minor(cuda)
+    # From CUDA 11 on, a driver runs the machine code of later toolkits with the same major version.
+    minor_compatible = not full and reported[0] == wanted[0] >= min(map(int, _data().families))
+    if reported < wanted and not minor_compatible:
         return False
     windows = machine.windows or machine.wsl
-    # Where the two disagree (Jetson, cuda-compat, a driver newer than the table), the report is the truth.
-    if driver.version is None or _release(cuda_for_driver(driver.version, windows=windows)) != reported:
+    # Trust the driver's report where the table disagrees: on Jetson, with cuda-compat, or with a very new driver.
+    if driver.version is None or _major_minor(cuda_for_driver(driver.version, windows=windows)) != reported:
         return True
     # A bare branch, such as `535`, stands for its latest release.
     version = numbers(driver.version)
@@ -68,74 +117,67 @@ def driver_runs(machine: Machine, cuda: str, *, full: bool) -> bool:
 
 
 def last_driver(capability: Capability, *, windows: bool) -> str | None:
-    """The last driver that supports such a card. None while it is current, and for Jetson modules."""
+    """Return the last driver that supports such a card. Return None for a current card or a Jetson module."""
     if is_jetson(capability):
         return None
-    rows = (row for below, row in _section("retired").items() if capability < Capability.parse(below))
-    return next((row[_system(windows)] for row in rows), None)
+    for first_kept, driver in _data().retired.items():
+        if capability < Capability.parse(first_kept):
+            return driver.version(windows)
+    return None
 
 
 def can_update(machine: Machine, version: str) -> bool:
-    """Whether a driver of that version still supports every card."""
-    lasts = (last_driver(gpu.capability, windows=machine.windows or machine.wsl) for gpu in machine.gpus)
-    return all(last is None or order(version) <= order(last) for last in lasts)
+    """Return whether a driver of this version still supports every card of the machine."""
+    limits = (last_driver(gpu.capability, windows=machine.windows or machine.wsl) for gpu in machine.gpus)
+    return all(limit is None or order(version) <= order(limit) for limit in limits)
 
 
 def first_driver(capability: Capability, *, windows: bool) -> str | None:
-    """The driver of the CUDA release that introduced such a card. None where the table does not say."""
-    cuda = _section("introduced").get(str(capability))
+    """Return the driver of the CUDA release that introduced such a card, or None if the table does not say."""
+    cuda = _data().introduced.get(str(capability))
     return minimum_driver(cuda, windows=windows, full=True) if cuda else None
 
 
 def newest_driver(capabilities: Iterable[Capability], *, windows: bool) -> Driver:
-    """The newest driver that has dropped none of these cards."""
+    """Return the newest driver that still supports all of these cards."""
     capabilities = list(capabilities)
-    if jetpacks := [_section("jetpack")[str(capability)] for capability in capabilities if is_jetson(capability)]:
-        return Driver(None, min(jetpacks, key=numbers))
-    newest = [*_section("toolkits").values()][-1][_system(windows)]
-    version = min([newest, *filter(None, (last_driver(c, windows=windows) for c in capabilities))], key=numbers)
+    jetpack_cudas = [_data().jetpack[str(capability)] for capability in capabilities if is_jetson(capability)]
+    if jetpack_cudas:
+        return Driver(None, min(jetpack_cudas, key=numbers))
+    limits = [last_driver(capability, windows=windows) for capability in capabilities]
+    version = min([_data().newest.version(windows), *filter(None, limits)], key=numbers)
     return Driver(version, cuda_for_driver(version, windows=windows))
 
 
 def why_not_driven(version: str, capability: Capability, *, windows: bool) -> str | None:
-    """Why this driver cannot drive such a card, as a clause. None if it can."""
+    """Return a clause that says why this driver does not support such a card, or None if it does."""
 
-    def series(driver: str) -> tuple[int, ...]:
-        return _release(cuda_for_driver(driver, windows=windows))
+    def reported_cuda(driver: str) -> tuple[int, ...]:
+        return _major_minor(cuda_for_driver(driver, windows=windows))
 
-    last, first = last_driver(capability, windows=windows), first_driver(capability, windows=windows)
-    if last and series(version) > series(last):
+    last = last_driver(capability, windows=windows)
+    if last and reported_cuda(version) > reported_cuda(last):
         return f"NVIDIA dropped that card after driver {last}"
-    if first and series(version) < series(first):
+    first = first_driver(capability, windows=windows)
+    if first and reported_cuda(version) < reported_cuda(first):
         return f"that card needs driver {first} or newer"
     return None
 
 
 def is_jetson(capability: Capability) -> bool:
-    return str(capability) in _section("jetpack")
+    return str(capability) in _data().jetpack
 
 
 def numbered_for_windows(version: str) -> bool | None:
-    """Whether a driver version is one of Windows' or one of Linux's. None where it could be either."""
-    parts, branches = numbers(version), table("drivers")["linux_branches"]
+    """Return True for a Windows driver's version, False for a Linux driver's, and None if it could be either."""
+    parts = numbers(version)
     if len(parts) > 2 or (len(parts) == 2 and parts[1] > 99):
         return False
-    return True if branches[0] < parts[0] < branches[-1] and parts[0] not in branches else None
+    linux_branches = _data().linux_branches
+    if linux_branches[0] < parts[0] < linux_branches[-1] and parts[0] not in linux_branches:
+        return True
+    return None
 
 
-def _section(name: str) -> dict[str, Any]:
-    section: dict[str, Any] = table("drivers")[name]
-    return section
-
-
-def _system(windows: bool) -> str:
-    return "windows" if windows else "linux"
-
-
-def _branch(row: dict[str, Any], windows: bool) -> int:
-    shared = numbers(row["linux"])[0]
-    return int(row.get("windows_branch", shared)) if windows else shared
-
-
-def _release(cuda: str) -> tuple[int, ...]:
+def _major_minor(cuda: str) -> tuple[int, ...]:
     return (*numbers(cuda), 0)[:2]
