@@ -10,6 +10,7 @@
     python dev.py bench [PART...] the plugin beside conda + pip and micromamba + uv
     python dev.py measure ARGS... scan a release, and write its row in the catalogue
     python dev.py matrix          write docs/support-matrix.md from the catalogue
+    python dev.py names           regenerate the map of conda names to wheel names, from conda-pypi
 
 The first use makes a conda of the checkout's own, from conda-forge, in .dev/. With --oldest before the command, that
 is the oldest conda and Python that the plugin supports.
@@ -37,6 +38,7 @@ COMMANDS = {
     "package": [["tools/package.py"]],
     "measure": [["tools/measure.py"]],
     "matrix": [["tools/matrix.py"]],
+    "names": [["tools/name_map.py"]],
     "bench": [["benchmarks/run.py"]],
 }
 WITH_RATTLER = """
