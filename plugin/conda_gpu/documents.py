@@ -1,16 +1,66 @@
-"""A machine as JSON: what `gpu-info --json` prints, `--machine` reads and a lock records."""
+"""Converts a machine to and from JSON: what `gpu-info --json` prints, `--machine` reads and a lock records."""
 
 from __future__ import annotations
 
 import re
 import reprlib
-from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any, TypeVar
+
+import msgspec
 
 from .errors import Cause, Refusal
 from .model import PLATFORMS, Capability, Driver, Gpu, Machine
 
 FORMAT = 1
+
+_T = TypeVar("_T")
+
+
+def _matching(pattern: str) -> msgspec.Meta:
+    """Return the constraint that a whole string matches `pattern`, where `\\d` is an ASCII digit."""
+    return msgspec.Meta(pattern=rf"(?a)\A(?:{pattern})\Z")
+
+
+# These models allow unknown keys, because `gpu-info --json` prints more than a machine.
+class _Header(msgspec.Struct):
+    format: int
+
+
+class _DriverDocument(msgspec.Struct):
+    cuda: Annotated[str, _matching(r"\d{1,2}\.\d{1,2}")]
+    version: Annotated[str, _matching(r"\d{3,4}(\.\d{1,4}){0,3}")] | None = None
+
+
+class _GpuDocument(msgspec.Struct):
+    name: str
+    compute_capability: Annotated[str, _matching(r"\d{1,2}\.\d")]
+    memory_mib: Annotated[int, msgspec.Meta(ge=0)] | None = None
+
+
+class _MachineDocument(msgspec.Struct):
+    platform: Annotated[str, _matching("|".join(PLATFORMS))]
+    driver: _DriverDocument | None = None
+    gpus: list[_GpuDocument] | None = None
+    glibc: Annotated[str, _matching(r"\d{1,2}(\.\d{1,4}){1,2}")] | None = None
+    avx: bool | None = None
+    wsl: bool | None = None
+
+
+#: What each key must hold, in the words of a refusal.
+_EXPECTED = {
+    "format": "a whole number",
+    "platform": f"one of {', '.join(PLATFORMS)}",
+    "driver": 'an object with "version" and "cuda"',
+    "version": 'a string such as "535.104.05"',
+    "cuda": 'a string such as "12.2"',
+    "gpus": "a list",
+    "name": "a string",
+    "compute_capability": 'a string such as "8.6"',
+    "memory_mib": "a whole number of MiB",
+    "glibc": 'a string such as "2.28"',
+    "avx": "true or false",
+    "wsl": "true or false",
+}
 
 
 def to_document(machine: Machine) -> dict[str, Any]:
@@ -30,70 +80,62 @@ def to_document(machine: Machine) -> dict[str, Any]:
 
 
 def from_document(document: object, source: str) -> Machine:
-    """The machine that `document` describes, never a local one. `source` names its file in refusals."""
-    top = _Fields(document, source, "")
-    if (found := top.get("format", int, "a whole number", required=True)) > FORMAT:
+    """Return the machine that `document` describes. It is never marked as local.
+
+    `source` is the name of the document's file, for refusals.
+    """
+    # The format is checked first, because a later format may have other keys.
+    found = _convert(document, _Header, source).format
+    if found > FORMAT:
         raise Refusal(
             Cause.BAD_INPUT,
             f"{source} describes a machine in format {found}, and this conda-gpu reads format {FORMAT}. "
             "Update conda-gpu.",
         )
     if found != FORMAT:
-        raise top.wrong("format", str(FORMAT))
-    platform = top.text("platform", "|".join(PLATFORMS), f"one of {', '.join(PLATFORMS)}", required=True)
-    cards = top.get("gpus", list, "a list") or ()
-    gpus = tuple(_gpu(_Fields(card, source, f"gpus[{index}]")) for index, card in enumerate(cards))
-    driver = top.get("driver", Mapping, 'an object with "version" and "cuda"', required=bool(gpus))
+        raise _wrong_value(source, "format", found, str(FORMAT))
+    machine = _convert(document, _MachineDocument, source)
+    if machine.gpus and machine.driver is None:
+        raise _wrong_value(source, "driver", None, _EXPECTED["driver"])
+    gpus = [Gpu(gpu.name, Capability.parse(gpu.compute_capability), gpu.memory_mib) for gpu in machine.gpus or ()]
     return Machine(
-        platform=platform,
-        driver=None if driver is None else _driver(_Fields(driver, source, "driver")),
-        gpus=gpus,
-        glibc=top.text("glibc", r"\d{1,2}(\.\d{1,4}){1,2}", 'a string such as "2.28"'),
-        avx=top.get("avx", bool, "true or false") is not False,
-        wsl=top.get("wsl", bool, "true or false") is True,
+        platform=machine.platform,
+        driver=Driver(machine.driver.version, machine.driver.cuda) if machine.driver else None,
+        gpus=tuple(gpus),
+        glibc=machine.glibc,
+        avx=machine.avx is not False,
+        wsl=machine.wsl is True,
     )
 
 
-def _driver(fields: _Fields) -> Driver:
-    return Driver(
-        version=fields.text("version", r"\d{3,4}(\.\d{1,4}){0,3}", 'a string such as "535.104.05"'),
-        cuda=fields.text("cuda", r"\d{1,2}\.\d{1,2}", 'a string such as "12.2"', required=True),
-    )
+def _convert(document: object, model: type[_T], source: str) -> _T:
+    try:
+        return msgspec.convert(document, model)
+    except msgspec.ValidationError as error:
+        raise _refusal(str(error), document, source) from None
+    except UnicodeEncodeError:  # JSON can spell half of a surrogate pair, which msgspec cannot encode.
+        raise Refusal(Cause.BAD_INPUT, f"{source}: the machine contains text that is not valid Unicode.") from None
 
 
-def _gpu(fields: _Fields) -> Gpu:
-    name = fields.get("name", str, "a string", required=True)
-    capability = fields.text("compute_capability", r"\d{1,2}\.\d", 'a string such as "8.6"', required=True)
-    memory = fields.get("memory_mib", int, "a whole number of MiB")
-    if memory is not None and memory < 0:
-        raise fields.wrong("memory_mib", "a whole number of MiB")
-    return Gpu(name, Capability.parse(capability), memory)
+def _refusal(message: str, document: Any, source: str) -> Refusal:
+    """Reword a message of msgspec's, such as "Expected `str`, got `float` - at `$.gpus[0].name`"."""
+    location = re.search(r"`\$(.*)`$", message)
+    path = location[1] if location else ""
+    missing = re.match(r"Object missing required field `(\w+)`", message)
+    if missing:
+        path += f".{missing[1]}"
+    path = path.removeprefix(".")
+    if "`key` in" in message:
+        return Refusal(Cause.BAD_INPUT, f"{source}: the keys of {path or 'a machine'} must be strings.")
+    if not path or path.endswith("]"):
+        return Refusal(Cause.BAD_INPUT, f"{source}: {path or 'a machine'} must be an object, with keys and values.")
+    steps = re.findall(r"\w+", path)
+    value = document
+    for step in steps:
+        value = value[int(step)] if step.isdigit() else value.get(step)
+    return _wrong_value(source, path, value, _EXPECTED[steps[-1]])
 
 
-class _Fields:
-    """One object of a document. Its refusals name the file and the key."""
-
-    def __init__(self, value: object, source: str, path: str) -> None:
-        if not isinstance(value, Mapping):
-            raise Refusal(Cause.BAD_INPUT, f"{source}: {path or 'a machine'} must be an object, with keys and values.")
-        self._values, self._source, self._prefix = value, source, f"{path}." if path else ""
-
-    def get(self, key: str, kind: type, wanted: str, *, required: bool = False) -> Any:
-        value = self._values.get(key)
-        if value is None and not required:
-            return None
-        # To Python, true is an integer too.
-        if not isinstance(value, kind) or isinstance(value, bool) != (kind is bool):
-            raise self.wrong(key, wanted)
-        return value
-
-    def text(self, key: str, pattern: str, wanted: str, *, required: bool = False) -> Any:
-        value = self.get(key, str, wanted, required=required)
-        if value is not None and not re.fullmatch(pattern, value, re.ASCII):
-            raise self.wrong(key, wanted)
-        return value
-
-    def wrong(self, key: str, wanted: str) -> Refusal:
-        value = self._values.get(key)
-        found = "missing" if value is None else reprlib.repr(value)
-        return Refusal(Cause.BAD_INPUT, f"{self._source}: {self._prefix}{key} is {found}, and must be {wanted}.")
+def _wrong_value(source: str, path: str, value: object, expected: str) -> Refusal:
+    found = "missing" if value is None else reprlib.repr(value)
+    return Refusal(Cause.BAD_INPUT, f"{source}: {path} is {found}, and must be {expected}.")
