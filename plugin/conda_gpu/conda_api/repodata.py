@@ -1,8 +1,11 @@
-"""One platform's folder of a channel, read a package name at a time.
+"""Reads the index of one channel subdir, such as conda-forge/linux-64, one package name at a time.
 
-conda makes Python objects of a whole index before it answers one query, which costs more than a solve does. Here the
-file is only cut into its records, and conda gets those of the name that is asked for. Of a sharded index (CEP 16),
-only that name's shard is fetched.
+conda turns a whole index into Python objects before it answers one query, which takes longer than a solve. This module
+only splits the file into raw records, and gives conda those of the name that is asked for. From a sharded index
+(CEP 16), it fetches only that name's shard.
+
+That takes private methods of conda's. If a release of conda changes them, conda's public query is used instead. It is
+slower, and gives the same records.
 """
 
 from __future__ import annotations
@@ -21,76 +24,89 @@ from conda.core import subdir_data
 from conda.exceptions import ChannelError
 from conda.gateways.repodata import create_cache_dir
 from conda.models.channel import Channel
+from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
 
 from .dependencies import may_be_met, name_in
 
 
-class _Sections(msgspec.Struct):
+class _RawIndex(msgspec.Struct):
+    """An index whose records are left as undecoded JSON."""
+
     info: dict[str, Any] | None = None
-    legacy: dict[str, msgspec.Raw] = msgspec.field(name="packages", default_factory=dict)
-    modern: dict[str, msgspec.Raw] = msgspec.field(name="packages.conda", default_factory=dict)
+    tar_bz2: dict[str, msgspec.Raw] = msgspec.field(name="packages", default_factory=dict)
+    conda: dict[str, msgspec.Raw] = msgspec.field(name="packages.conda", default_factory=dict)
 
 
-class _Named(msgspec.Struct, gc=False):
+class _RecordName(msgspec.Struct, gc=False):
     name: str
 
 
-class _Depending(msgspec.Struct, gc=False):
+class _RecordDepends(msgspec.Struct, gc=False):
     depends: list[str] | None = None
 
 
-class _Names(msgspec.Struct):
-    legacy: dict[str, _Named] = msgspec.field(name="packages", default_factory=dict)
-    modern: dict[str, _Named] = msgspec.field(name="packages.conda", default_factory=dict)
+class _NameIndex(msgspec.Struct):
+    """An index of which only each record's name is decoded."""
+
+    tar_bz2: dict[str, _RecordName] = msgspec.field(name="packages", default_factory=dict)
+    conda: dict[str, _RecordName] = msgspec.field(name="packages.conda", default_factory=dict)
 
 
 class Subdir:
+    """The index of one channel for one platform."""
+
     def __init__(self, url: str) -> None:
         create_cache_dir()
-        # A copy, since conda shares these objects, and ours is given parts of the index as if they were all of it.
-        self._data = copy(subdir_data.SubdirData(Channel(url)))
-        self._shards = _shard_index(self._data)
+        self._shared_data = subdir_data.SubdirData(Channel(url))
+        # conda shares its SubdirData objects. We give ours parts of the index as if they were all of it, so copy it.
+        self._data = copy(self._shared_data)
+        #: False if this conda lacks the private methods that we use. Only `records` and `fetch_shards` work then.
+        self.read_by_name = _has_private_api(self._data)
+        self._shards = _shard_index(self._data) if self.read_by_name else None
         self.sharded = self._shards is not None
         self._info: dict[str, Any] = {}
         self._raw: dict[str, msgspec.Raw] = {}
         self._filenames: dict[str, list[str]] = defaultdict(list)
-        if not self.sharded:
+        if self.read_by_name and not self.sharded:
             try:
-                self._cut()
+                self._split_index()
             except msgspec.DecodeError as error:
                 raise ChannelError(f"The index of {self._data.url_w_subdir} is damaged: {error}") from None
 
     @property
     def base_url(self) -> str:
-        return f"{self._data._get_base_url({'info': self._info}, with_credentials=True).rstrip('/')}/"
+        return _base_url(self._data, self._info)
 
     def filenames(self, name: str) -> list[str]:
-        """Of a package's two formats, only the one that conda would take."""
+        """Return the files of a package. A .tar.bz2 is left out if the same build exists as a .conda."""
         filenames = self._filenames.get(name, [])
-        newer = {each.removesuffix(".conda") + ".tar.bz2" for each in filenames if each.endswith(".conda")}
-        return sorted(set(filenames) - newer)
+        superseded = {each.removesuffix(".conda") + ".tar.bz2" for each in filenames if each.endswith(".conda")}
+        return sorted(set(filenames) - superseded)
 
     def entry(self, filename: str) -> dict[str, Any]:
-        """As the index has it."""
+        """Return a file's record exactly as the index has it."""
         return msgspec.json.decode(self._raw[filename], type=dict)
 
     def depends(self, filename: str) -> list[str]:
-        return msgspec.json.decode(self._raw[filename], type=_Depending).depends or []
+        return msgspec.json.decode(self._raw[filename], type=_RecordDepends).depends or []
 
     def records(self, name: str) -> list[PackageRecord]:
+        """Return conda's records of a package, sorted by file name."""
+        if not self.read_by_name:
+            return sorted(self._shared_data.query(MatchSpec(name=name)), key=lambda record: record.fn)
         self.fetch_shards([name])
-        if not (entries := {filename: self.entry(filename) for filename in self.filenames(name)}):
+        entries = {filename: self.entry(filename) for filename in self.filenames(name)}
+        if not entries:
             return []
-        records = self._data._process_raw_repodata({"info": self._info, "packages": entries}, None)["_package_records"]
-        found = [records[number] for number in range(len(records))]
+        records = _to_records(self._data, self._info, entries)
         if self._shards is not None:
-            for record in found:
+            for record in records:
                 record.url = self._shards.base_url + record.fn
-        return sorted(found, key=lambda record: record.fn)
+        return sorted(records, key=lambda record: record.fn)
 
     def fetch_shards(self, names: Iterable[str]) -> None:
-        """Fetch the shards of these names side by side. An unsharded index is here whole already."""
+        """Fetch the shards of these names in parallel. Do nothing for an index that has no shards."""
         if self._shards is None:
             return
         from conda.gateways.shards import RepodataSubset
@@ -100,27 +116,27 @@ class Subdir:
             return
         RepodataSubset([self._shards], repodata_version=3, depth=0).reachable(wanted)
         for name in wanted:
-            shard = self._shards.visited[name]
-            entries = shard["packages"] | ({} if context.use_only_tar_bz2 else shard["packages.conda"])
-            # Records with newer kinds of dependency stand apart, under names with no extension.
-            for extension in ("tar.bz2", "conda"):
-                entries |= {f"{stem}.{extension}": e for stem, e in shard.get("v3", {}).get(extension, {}).items()}
+            entries = _shard_entries(self._shards.visited[name])
             self._raw |= {filename: msgspec.Raw(msgspec.json.encode(entry)) for filename, entry in entries.items()}
             self._filenames[name] = list(entries)
 
-    def _cut(self) -> None:
+    def _split_index(self) -> None:
+        """Fetch repodata.json, and split it into one raw record for each file."""
         path, _ = self._data.repo_fetch.fetch_latest_path()
         # Offline, a channel that was never read has no file, and counts as empty.
         text = (path.is_file() and path.read_bytes()) or b"{}"
-        sections, names = msgspec.json.decode(text, type=_Sections), msgspec.json.decode(text, type=_Names)
-        self._info, self._raw = sections.info or {}, sections.legacy | sections.modern
-        for filename, named in (names.legacy | ({} if context.use_only_tar_bz2 else names.modern)).items():
-            self._filenames[named.name].append(filename)
+        raw = msgspec.json.decode(text, type=_RawIndex)
+        self._info = raw.info or {}
+        self._raw = raw.tar_bz2 | raw.conda
+        names = msgspec.json.decode(text, type=_NameIndex)
+        usable = names.tar_bz2 if context.use_only_tar_bz2 else names.tar_bz2 | names.conda
+        for filename, record in usable.items():
+            self._filenames[record.name].append(filename)
 
 
 @dataclass(frozen=True)
 class Reach:
-    """The part of a subdir that a solve can reach, in the form that conda gives a solver a sharded index in."""
+    """The part of a subdir that a solve can reach. It has the interface that solvers expect of a sharded index."""
 
     subdir: Subdir
     filenames: list[str] = field(default_factory=list)
@@ -136,31 +152,56 @@ class Reach:
 def reachable(
     roots: Iterable[str], subdirs: Mapping[str, Subdir], limits: Mapping[str, str]
 ) -> dict[str, Reach] | None:
-    """The builds of the roots, and of all that any of those depends on. None where conda has shards to go by.
+    """Return the builds of the `roots` and of all their dependencies, for each subdir's address.
 
-    Builds that need a package outside its range in `limits` are left out.
+    `limits` maps a package to a range. A build that needs that package outside the range is left out.
+    Return None if conda must read the indexes itself, because one is sharded or cannot be read by name.
     """
-    if any(subdir.sharded for subdir in subdirs.values()):
+    if any(subdir.sharded or not subdir.read_by_name for subdir in subdirs.values()):
         return None
     reached = {url: Reach(subdir) for url, subdir in subdirs.items()}
-    possible = cache(partial(may_be_met, limits))
+    within_limits = cache(partial(may_be_met, limits))
     # conda adds pip to Python's dependencies.
-    waiting, seen = {*roots, "pip"}, set()
-    while waiting:
-        seen |= waiting
-        names, waiting = sorted(waiting), set()
-        for name, reach in product(names, reached.values()):
+    pending = {*roots, "pip"}
+    seen: set[str] = set()
+    while pending:
+        seen |= pending
+        dependencies: set[str] = set()
+        for name, reach in product(sorted(pending), reached.values()):
             builds = {filename: reach.subdir.depends(filename) for filename in reach.subdir.filenames(name)}
-            usable = [filename for filename, depends in builds.items() if all(map(possible, depends))]
-            # Under strict priority, a channel that has the name at all hides the later ones.
+            usable = [filename for filename, depends in builds.items() if all(map(within_limits, depends))]
+            # Keep one build even if none is usable: under strict priority, a channel with the name hides later ones.
             reach.filenames.extend(usable or list(builds)[:1])
-            waiting.update(name_in(each) for filename in usable for each in builds[filename])
-        waiting -= seen
+            for filename in usable:
+                dependencies.update(map(name_in, builds[filename]))
+        pending = dependencies - seen
     return reached
 
 
+def _has_private_api(data: subdir_data.SubdirData) -> bool:
+    """Return whether conda's private methods still work as this module expects, by trying them on one record."""
+    entry = {"name": "a", "version": "1", "build": "0", "build_number": 0, "depends": []}
+    try:
+        _base_url(data, {})
+        names = [record.name for record in _to_records(data, {}, {"a-1-0.conda": entry})]
+        return names == ["a"] and callable(data.repo_fetch.fetch_latest_path)
+    except (AttributeError, LookupError, TypeError):
+        return False
+
+
+def _to_records(data: subdir_data.SubdirData, info: dict[str, Any], entries: dict[str, Any]) -> list[PackageRecord]:
+    records = data._process_raw_repodata({"info": info, "packages": entries}, None)["_package_records"]
+    # conda's list makes a PackageRecord of an entry only when it is indexed.
+    return [records[number] for number in range(len(records))]
+
+
+def _base_url(data: subdir_data.SubdirData, info: dict[str, Any]) -> str:
+    url: str = data._get_base_url({"info": info}, with_credentials=True)
+    return url.rstrip("/") + "/"
+
+
 def _shard_index(data: subdir_data.SubdirData) -> Any:
-    """Return conda's index of a subdir's shards, or None where the channel has none or this conda reads none."""
+    """Return conda's index of a subdir's shards, or None if the channel has none or this conda cannot read them."""
     if not (hasattr(subdir_data, "query_all") and context.repodata_use_shards):
         return None
     try:
@@ -168,3 +209,15 @@ def _shard_index(data: subdir_data.SubdirData) -> Any:
     except ImportError:  # Sharded channels have a repodata.json too.
         return None
     return fetch_shards_index(data)
+
+
+def _shard_entries(shard: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the records in a shard, by file name."""
+    entries = dict(shard["packages"])
+    if not context.use_only_tar_bz2:
+        entries |= shard["packages.conda"]
+    # Records with newer kinds of dependency are in a section of their own, under file names with no extension.
+    for extension in ("tar.bz2", "conda"):
+        for stem, entry in shard.get("v3", {}).get(extension, {}).items():
+            entries[f"{stem}.{extension}"] = entry
+    return entries
