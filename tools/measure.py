@@ -56,12 +56,13 @@ def _measure(release: str, options: argparse.Namespace) -> None:
     if release.endswith((".whl", ".conda", ".tar.bz2")):
         path = Path(release)
         package = releases.local_file(path)
-        if not (platform := releases.wheel_platform(path.name) or options.platform):
+        platform = releases.wheel_platform(path.name) or options.platform
+        if not platform:
             raise Refusal(Cause.BAD_INPUT, f"The name of {path.name} does not tell its platform: give --platform.")
         _record(package, platform, path, options.output)
         return
     platform = options.platform or "linux-64"
-    # A cache of its own, so that each download is deleted before the next begins.
+    # Use a temporary cache, so that each download is deleted before the next begins.
     with (
         tempfile.TemporaryDirectory(prefix="conda-gpu-measure-") as cache,
         WheelIndex(pip_settings(options.index_url), settings.session_for, Path(cache)) as index,
@@ -74,7 +75,8 @@ def _measure(release: str, options: argparse.Namespace) -> None:
 
 
 def _record(package: Package, platform: str, path: Path, folder: Path) -> None:
-    libraries = rows.that_matter(scan(path))
+    """Scan the file at `path`, write its row in `folder`, and print what was found."""
+    libraries = rows.libraries_to_record(scan(path))
     row = measured.Measurement(
         filename=path.name,
         sha256=sha256_of(path),

@@ -18,20 +18,21 @@ from conda_gpu.wheels import Target, WheelIndex
 
 # A release holds the same GPU code for every Python, so any wheel will do. The most common Pythons come first.
 _PYTHONS = ("3.11", "3.12", "3.13", "3.10", "3.9", "3.8", "3.7", "3.6", "3.14", "3.15", "3.5")
-# High enough to admit every manylinux tag.
+# This glibc version is high enough to admit every manylinux tag.
 _GLIBC = "2.99"
 _WHEEL_PLATFORMS = {"win_amd64": "win-64", "aarch64": "linux-aarch64", "x86_64": "linux-64"}
 
 
 def wheel(index: WheelIndex, text: str, platform: str, python: str | None = None) -> Package:
-    """The newest wheel that the requirement and pip's constraints allow."""
+    """Return the newest wheel that the requirement and pip's constraints allow."""
     try:
         requirement = Requirement(text)
     except InvalidRequirement:
         raise Refusal(Cause.BAD_INPUT, f"{text!r} is neither a file nor a wheel requirement.") from None
     name = canonicalize_name(requirement.name)
     constraints = [each for each in index.settings.constraints if canonicalize_name(each.name) == name]
-    targets = [Target(platform, each, _GLIBC) for each in ([python] if python else _PYTHONS)]
+    pythons = [python] if python else _PYTHONS
+    targets = [Target(platform, each, _GLIBC) for each in pythons]
     # `==2.13.0` also matches 2.13.0+cpu, which counts as newer. Such a variant is taken only if nothing else fits.
     for version in sorted(requirement.specifier.filter(index.versions(name)), key=lambda each: bool(each.local)):
         if all(constraint.specifier.contains(version, prereleases=True) for constraint in constraints):
@@ -43,7 +44,7 @@ def wheel(index: WheelIndex, text: str, platform: str, python: str | None = None
 
 
 def conda_package(text: str, platform: str, channel: str) -> Package:
-    """The newest build that matches the spec."""
+    """Return the newest build that matches the spec."""
     with settings.targeting(platform, None, None):
         records = ChannelIndex([channel]).matching(MatchSpec(text))
     if not records:
@@ -54,7 +55,7 @@ def conda_package(text: str, platform: str, channel: str) -> Package:
 
 
 def local_file(path: Path) -> Package:
-    """What the name of a wheel or conda package says."""
+    """Describe a wheel or conda package on disk, from its file name alone."""
     url = path.resolve().as_uri()
     try:
         if path.suffix == ".whl":

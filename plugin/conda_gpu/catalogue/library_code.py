@@ -1,4 +1,8 @@
-"""The GPU code in one library file, fatbin by fatbin, and whether a card can run that file."""
+"""Describes the GPU code in one library file, and judges whether a card can run it.
+
+The compiler stores each source file's GPU code in a fatbin. A fatbin holds machine code (SASS) or PTX for several
+architectures. docs/catalogue.md explains the thresholds below.
+"""
 
 from __future__ import annotations
 
@@ -10,22 +14,24 @@ from typing import NamedTuple
 from ..model import Capability
 from .code import Support
 
-#: As good as all of a library's fatbins: a few always come from code that was linked in.
-_MOST = 0.85
-#: Enough machine code in one of NVIDIA's libraries: cuSPARSE 12.9 leaves a quarter to PTX on a card that it supports.
-_HALF = 0.5
-#: Fewer fatbins than this do not show what a large library was built for.
-_FEW = 4
-#: A smaller share than this is a leftover, and no sign that a card is served.
-_STRAY = 0.05
+#: This share of a library's fatbins counts as all of them, because a few always come from code that was linked in.
+_NEARLY_ALL = 0.85
+#: One of NVIDIA's libraries counts as native with machine code in this share of its fatbins.
+#: cuSPARSE 12.9 has only PTX in a quarter of them for a card that it supports.
+_NVIDIA_NATIVE_SHARE = 0.5
+#: It takes this many fatbins to show which cards a large library was built for.
+_MIN_FATBINS = 4
+#: A smaller share of the fatbins than this is a leftover, and does not show that a card is supported.
+_MIN_SHARE = 0.05
 
-_NVIDIAS = re.compile(r"cu(dnn|blas|fft|rand|solver|sparse|tensor)")
+_NVIDIA_LIBRARY = re.compile(r"cu(dnn|blas|fft|rand|solver|sparse|tensor)")
+#: The libraries that a framework can do without on a card that they have no code for.
 _EXEMPT = re.compile(
     # Faster paths for newer cards, which their callers check for.
     r"cusparseLt|nvinfer.*|cudnn_engines_(runtime_compiled|tensor_ir)|cudnn_ext|.*flash_?att.*|.*mosaic_gpu.*"
-    # MAGMA, a second choice to cuSOLVER that is built for cards of its own.
+    # MAGMA, which is a fallback for cuSOLVER and is built for its own list of cards.
     r"|torch_cuda_linalg|magma"
-    # Only for work across several cards.
+    # Libraries that are only for work across several cards.
     r"|nccl|.*nvshmem.*|cusolverMg"
     # Profilers, and libraries that hold nothing but a profiler's kernels or an empty fatbin.
     r"|cupti|nvperf_.*|checkpoint|pcsamplingutil|torch_cpu|cufftw|nvblas"
@@ -51,17 +57,22 @@ class Arch(NamedTuple):
         return Capability(*divmod(self.number, 10))
 
     def runs_on(self, card: Capability) -> bool:
-        """Whether machine code for this target runs on the card."""
+        """Return whether machine code for this target runs on the card."""
         own = self.capability
-        return own == card if self.suffix == "a" else own.major == card.major and own.minor <= card.minor
+        if self.suffix == "a":
+            return own == card
+        return own.major == card.major and own.minor <= card.minor
 
     def compiles_for(self, card: Capability) -> bool:
-        """Whether the driver can compile PTX of this target for the card."""
+        """Return whether the driver can compile PTX of this target for the card."""
         return self.runs_on(card) if self.suffix else self.capability <= card
 
 
 class Targets(NamedTuple):
-    """What one fatbin holds. As text: `70,75,90a+90@8.5`, which is machine code, PTX, and the PTX's version."""
+    """The architectures that one fatbin has code for.
+
+    The text form is `70,75,90a+90@8.5`: the machine code, then the PTX, then the version of the PTX.
+    """
 
     sass: tuple[Arch, ...]
     ptx: tuple[Arch, ...] = ()
@@ -75,12 +86,16 @@ class Targets(NamedTuple):
         return cls(_archs(sass), _archs(ptx), (int(major), int(minor)) if isa else None)
 
     def __str__(self) -> str:
-        sass, ptx = (",".join(map(str, archs)) for archs in (self.sass, self.ptx))
-        return sass + (f"+{ptx}" if ptx else "") + ("@{}.{}".format(*self.ptx_isa) if self.ptx_isa else "")
+        text = ",".join(map(str, self.sass))
+        if self.ptx:
+            text += "+" + ",".join(map(str, self.ptx))
+        if self.ptx_isa:
+            text += "@{}.{}".format(*self.ptx_isa)
+        return text
 
     @property
     def generations(self) -> int:
-        """How many major versions of compute capability it has code of either kind for."""
+        """Count the major versions of compute capability that the fatbin has machine code or PTX for."""
         return len({arch.capability.major for arch in self.sass + self.ptx})
 
     def native(self, card: Capability) -> bool:
@@ -90,7 +105,7 @@ class Targets(NamedTuple):
         return any(arch.compiles_for(card) for arch in self.ptx)
 
 
-#: How many fatbins hold each set of targets.
+#: Each set of targets, with the number of fatbins that hold it.
 Fatbins = tuple[tuple[Targets, int], ...]
 
 
@@ -100,11 +115,11 @@ def _archs(text: str) -> tuple[Arch, ...]:
 
 @dataclass(frozen=True)
 class LibraryCode:
-    #: The file's path: inside its archive or folder, or as it was given.
+    #: The file's path inside its archive or folder. A file that was scanned alone keeps the path that it was given by.
     name: str
-    #: The commonest first.
+    #: The commonest set of targets comes first.
     fatbins: Fatbins
-    #: The file names of the CUDA libraries that it spells out in full.
+    #: The file names of the CUDA libraries that appear as strings in the file.
     needs: tuple[str, ...] = ()
 
     @classmethod
@@ -118,17 +133,17 @@ class LibraryCode:
 
     @property
     def stem(self) -> str:
-        """`cudnn_ops` for libcudnn_ops.so.9, cudnn_ops64_9.dll and a wheel's own libcudnn_ops-f80c68d1.so.9."""
+        """Return the bare name: `cudnn_ops` for libcudnn_ops.so.9, cudnn_ops64_9.dll or libcudnn_ops-f80c68d1.so.9."""
         return re.sub(r"^lib|(64_\d+|_\d+)*(-[0-9a-f]{8})*\..*", "", self.filename)
 
 
 def support(library: LibraryCode, card: Capability) -> Support:
-    """How the card runs the library. One without GPU code runs on any card."""
+    """Return how the card runs the library. A library without GPU code runs on any card."""
     return _judge(library, card)[0]
 
 
 def needed_ptx(library: LibraryCode, card: Capability) -> str | None:
-    """The PTX version that the driver must accept. None where the card needs no PTX, or has none to use."""
+    """Return the PTX version that the driver must accept, or None if the card needs no PTX or has none to use."""
     verdict, fatbins = _judge(library, card)
     if verdict not in ("partial", "jit"):
         return None
@@ -137,50 +152,60 @@ def needed_ptx(library: LibraryCode, card: Capability) -> str | None:
 
 
 def exempt(library: LibraryCode) -> bool:
-    """Whether a framework works on cards that this library has no code for."""
+    """Return whether a framework still works on cards that this library has no code for."""
     return bool(_EXEMPT.fullmatch(library.stem))
 
 
 def _judge(library: LibraryCode, card: Capability) -> tuple[Support, Fatbins]:
-    """The verdict, and the fatbins that it rests on."""
+    """Return how the card runs the library, and the fatbins that this verdict is based on."""
     everything = library.fatbins
-    # Asked first, so that a few wide fatbins linked in from elsewhere cannot condemn a library built for few cards.
-    if _count(everything, lambda each: each.native(card)) >= _MOST * _count(everything):
+    # This comes first, so that a few wide fatbins linked in from elsewhere cannot fail a library built for few cards.
+    if _count(everything, lambda each: each.native(card)) >= _NEARLY_ALL * _count(everything):
         return "native", everything
-    if not (general := _general(everything)):
-        return _judge_singles(everything, card), everything
+    general = _general_fatbins(everything)
+    if not general:
+        return _judge_narrow(everything, card), everything
     native = _count(general, lambda each: each.native(card))
-    served = _count(general, lambda each: each.native(card) or each.compiles(card))
-    # NVIDIA's libraries pick, among several kernels for a job, one that the card can run. A framework has only one.
-    must_serve, must_be_native = (_STRAY, _HALF) if _NVIDIAS.match(library.stem) else (_MOST, _MOST)
-    if served < must_serve * _count(general):
+    runnable = _count(general, lambda each: each.native(card) or each.compiles(card))
+    if _NVIDIA_LIBRARY.match(library.stem):
+        # NVIDIA's libraries have several kernels for a job, and pick one that the card can run.
+        min_runnable = _MIN_SHARE
+        min_native = _NVIDIA_NATIVE_SHARE
+    else:
+        # A framework has only one kernel for a job.
+        min_runnable = min_native = _NEARLY_ALL
+    if runnable < min_runnable * _count(general):
         return "none", general
-    return "native" if native >= must_be_native * served else "partial" if native else "jit", general
+    if native >= min_native * runnable:
+        return "native", general
+    return ("partial" if native else "jit"), general
 
 
-def _general(fatbins: Fatbins) -> Fatbins:
-    """The fatbins that were compiled for all of the library's cards. Empty if none spans three generations.
+def _general_fatbins(fatbins: Fatbins) -> Fatbins:
+    """Return the fatbins that were compiled for all of the library's cards, or none if none spans three generations.
 
-    The narrower ones hold kernels tuned for particular cards, which the library picks only on those. They can be
-    nearly all: cuBLASLt 12.9 has 80 general fatbins among 3484.
+    The narrower fatbins hold kernels tuned for particular cards, and the library uses them only on those cards.
+    They can be nearly all of it: only 80 of cuBLASLt 12.9's 3484 fatbins are general.
     """
-    enough = min(_FEW, _count(fatbins) / 10)
+    enough = min(_MIN_FATBINS, _count(fatbins) / 10)
     widest = next(
         width
         for width in sorted({each.generations for each, _ in fatbins}, reverse=True)
         if sum(count for each, count in fatbins if each.generations >= width) >= enough
     )
+    if widest < 3:
+        return ()
     # A library's own kernels may span one generation fewer than NVIDIA's code that is linked into it.
-    return tuple(pair for pair in fatbins if pair[0].generations >= widest - 1) if widest > 2 else ()
+    return tuple((each, count) for each, count in fatbins if each.generations >= widest - 1)
 
 
-def _judge_singles(fatbins: Fatbins, card: Capability) -> Support:
-    """For a library built for few cards, or one that gives each architecture its own fatbins, like cuFFT."""
-    compiled = [count for each, count in fatbins if each.sass]
-    if compiled and _count(fatbins, lambda each: each.native(card)) >= _STRAY * max(compiled):
+def _judge_narrow(fatbins: Fatbins, card: Capability) -> Support:
+    """Judge a library that is built for few cards, or that gives each architecture its own fatbins, as cuFFT does."""
+    with_machine_code = [count for each, count in fatbins if each.sass]
+    if with_machine_code and _count(fatbins, lambda each: each.native(card)) >= _MIN_SHARE * max(with_machine_code):
         return "native"
     largest = max(count for _, count in fatbins)
-    return "jit" if _count(fatbins, lambda each: each.compiles(card)) >= _STRAY * largest else "none"
+    return "jit" if _count(fatbins, lambda each: each.compiles(card)) >= _MIN_SHARE * largest else "none"
 
 
 def _count(fatbins: Fatbins, test: Callable[[Targets], bool] = lambda each: True) -> int:

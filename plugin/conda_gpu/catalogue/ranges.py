@@ -1,4 +1,4 @@
-"""Version ranges in conda's syntax, which is the one that the catalogue and the planner use."""
+"""Version ranges in conda's syntax, which the catalogue and the planner use throughout."""
 
 from __future__ import annotations
 
@@ -23,13 +23,18 @@ def contains(versions: str, version: str) -> bool:
 
 @cache
 def lowest_version(*ranges: str) -> str | None:
-    """The lowest plain version inside all of `ranges`, or None where they have none in common."""
-    # Ranges are unions of intervals, so a common part starts at, or just above, a bound that one of them names.
-    bounds = {"0", *re.findall(r"\d+(?:\.\d+)*", " ".join(ranges))}
-    # What follows `!=2.8.*` starts at 2.9.
-    bounds |= {f"{head}{int(last) + 1}" for head, last in re.findall(r"!=((?:\d+\.)*)(\d+)\.\*", " ".join(ranges))}
+    """Return the lowest version that is inside all of `ranges`, or None if they have none in common.
+
+    A pre-release is returned only if no plain version fits.
+    """
+    text = " ".join(ranges)
+    # Ranges are unions of intervals, so their overlap starts at, or just above, a version that one of them names.
+    bounds = {"0", *re.findall(r"\d+(?:\.\d+)*", text)}
+    # The interval after `!=2.8.*` starts at 2.9.
+    bounds |= {f"{head}{int(last) + 1}" for head, last in re.findall(r"!=((?:\d+\.)*)(\d+)\.\*", text)}
     probes = sorted({*bounds, *(f"{bound}.0.0.0.1" for bound in bounds)}, key=lambda v: (order(v), len(v)))
-    probes += re.findall(r"\d[\w.]*[a-z]\w*", " ".join(ranges))
+    prereleases = re.findall(r"\d[\w.]*[a-z]\w*", text)
+    probes += prereleases
     return next((probe for probe in probes if all(contains(versions, probe) for versions in ranges)), None)
 
 
@@ -38,7 +43,7 @@ def overlap(*ranges: str) -> bool:
 
 
 def intersect(*ranges: str) -> str:
-    """The range of the versions that are inside all of `ranges`."""
+    """Return the range of the versions that are inside all of `ranges`."""
     parts = dict.fromkeys(versions for versions in ranges if versions != ANY)
     if len(parts) == 1:
         return next(iter(parts))
@@ -46,21 +51,22 @@ def intersect(*ranges: str) -> str:
 
 
 def series(version: str) -> str:
-    """`major.minor`."""
+    """Return a version's `major.minor`."""
     return ".".join([*version.split("."), "0"][:2])
 
 
 def without_labels(versions: str) -> str:
-    """`==2.1+cu118` as `==2.1`."""
+    """Remove local version labels, so that `==2.1+cu118` becomes `==2.1`."""
     return re.sub(r"\+[\w.]+", "", versions)
 
 
 def pythons_in(versions: str) -> tuple[str, ...]:
-    """Each `major.minor` from 3.5 on that a range has a version of, newest first."""
+    """Return each Python `major.minor` from 3.5 on that overlaps a range, newest first."""
     return tuple(f"3.{minor}" for minor in range(30, 4, -1) if overlap(versions, f"3.{minor}.*"))
 
 
 def from_pep440(specifiers: SpecifierSet) -> str:
+    """Convert pip's version specifiers to a range in conda's syntax."""
     parts = []
     for specifier in sorted(specifiers, key=str):
         operator, version = specifier.operator, specifier.version
@@ -74,14 +80,19 @@ def from_pep440(specifiers: SpecifierSet) -> str:
 
 
 def to_pep440(versions: str) -> str:
-    """The clauses of a range that pip can read. It has no "or", so such a range gives no limit."""
+    """Convert a range to pip's syntax, leaving out the clauses that pip cannot read.
+
+    pip has no "or", so a range with `|` becomes "", which allows any version.
+    """
+    if versions == ANY or "|" in versions:
+        return ""
     clauses = []
-    for clause in versions.split(",") if "|" not in versions and versions != ANY else ():
+    for clause in versions.split(","):
         with suppress(InvalidSpecifier):
             clauses.append(str(Specifier(f"=={clause}" if clause[0].isdigit() else clause)))
     return ",".join(clauses)
 
 
 def is_open(versions: str) -> bool:
-    """Whether a range has no upper bound."""
+    """Return whether a range has no upper bound."""
     return contains(versions, "9999")

@@ -1,4 +1,4 @@
-"""The variables that conda fills into the addresses of its channels."""
+"""Finds the environment variables that conda expands in channel addresses, since their values may be secrets."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ from ..scrubbing import expanded_channel
 
 
 def remember() -> None:
-    """Tell the scrubber of them. conda shows its settings only with the values filled in."""
+    """Register each channel address that contains a variable with the scrubber, so that it can hide the value.
+
+    conda's settings hold only the expanded addresses, so this reads the command line, variables and files themselves.
+    """
     texts = [*sys.argv, *(value for name, value in os.environ.items() if re.match(r"CONDA_.*CHANNEL", name))]
     for path in context.config_files:
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""An environment's own variables, for programs that start its Python without activation."""
+"""Reads the variables stored in an environment, for programs that start its Python without activation."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from conda.core.prefix_data import PrefixData
 
 
 def configured_variables(prefix: Path) -> dict[str, str]:
-    """Those of `conda env config vars`, which an environment file's `variables:` go into."""
+    """Return the variables set by `conda env config vars`, or by an environment file's `variables:`."""
     try:
         variables = PrefixData(prefix).get_environment_env_vars()
     except (OSError, ValueError):

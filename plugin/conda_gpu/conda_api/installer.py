@@ -1,4 +1,4 @@
-"""Downloads and links the conda half of a lock."""
+"""Downloads and links the conda packages of a lock."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout, suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -38,46 +39,64 @@ from .disk import is_large_binary
 from .records import to_package
 from .settings import channel_name, with_credentials
 
-# conda tries once, and resumes a cut download when asked again.
+# conda tries a download once, and resumes an interrupted one when it is asked again.
 _ATTEMPTS = 4
 _SCRIPT = re.compile(r"-(pre|post)-(un)?link\.(sh|bat)$")
 
 
 def cached(package: Package) -> PackageCacheRecord | None:
-    """The unpacked copy of exactly this file in conda's caches, whichever mirror it came from."""
+    """Return the unpacked copy of exactly this file in conda's caches, from whichever mirror, or None."""
     spec = MatchSpec(name=package.name, version=f"=={package.version}", build=package.build, **_hashes(package))
     return next((record for record in PackageCacheData.query_all(spec) if record.is_extracted), None)
 
 
 def fetch(packages: Sequence[Package]) -> list[Package]:
-    """Fill conda's cache, checking hashes. Returns the packages with any hash that their channel did not state."""
+    """Download and unpack packages into conda's cache, checking their hashes.
+
+    Return the packages, with any hash that their channel did not state filled in.
+    """
     failure = ""
-    for attempt in range(_ATTEMPTS + 1):
-        if not (missing := [package for package in packages if not cached(package)]):
-            return [_with_hashes(package) for package in packages]
-        if context.offline and (remote := [p for p in missing if not p.url.startswith("file:")]):
-            names = ", ".join(package.name for package in remote)
-            raise Refusal(Cause.DOWNLOAD_FAILED, f"Not in conda's cache: {names}.", [Alternative("Drop --offline.")])
-        if attempt == _ATTEMPTS:
+    missing = _not_cached(packages)
+    for _ in range(_ATTEMPTS):
+        if not missing:
             break
+        _check_offline(missing)
         for package in missing:
             _check_local(package)
+        # Start with the largest, so that it does not run alone at the end.
+        largest_first = sorted(missing, key=lambda package: -(package.size or 0))
         try:
             with _quiet():
-                # The largest first, so that it does not run alone at the end.
-                ProgressiveFetchExtract([_spec(p) for p in sorted(missing, key=lambda p: -(p.size or 0))]).execute()
+                ProgressiveFetchExtract([_spec(package) for package in largest_first]).execute()
         except (CondaError, OSError) as error:
             failure = _explain(error)
-    files = ", ".join(package.filename for package in missing)
-    again = Alternative("Run the command again: what has arrived is kept.")
-    raise Refusal(Cause.DOWNLOAD_FAILED, f"Could not download and unpack {files}.\n{failure}", [again])
+        missing = _not_cached(packages)
+    if missing:
+        files = ", ".join(package.filename for package in missing)
+        again = Alternative("Run the command again: what has arrived is kept.")
+        raise Refusal(Cause.DOWNLOAD_FAILED, f"Could not download and unpack {files}.\n{failure}", [again])
+    return [_with_hashes(package) for package in packages]
+
+
+def _not_cached(packages: Sequence[Package]) -> list[Package]:
+    return [package for package in packages if not cached(package)]
+
+
+def _check_offline(missing: Sequence[Package]) -> None:
+    """Refuse to download anything while conda is offline."""
+    remote = [package.name for package in missing if not package.url.startswith("file:")]
+    if context.offline and remote:
+        message = f"Not in conda's cache: {', '.join(remote)}."
+        raise Refusal(Cause.DOWNLOAD_FAILED, message, [Alternative("Drop --offline.")])
 
 
 def save(package: Package, path: Path) -> Package:
-    """Puts a package's archive at `path`, checking its hash. Returns the package with both of its hashes."""
-    if not is_whole(package, path) and (record := cached(package)) and record.is_fetched:
-        with drafted(path) as draft:
-            shutil.copyfile(record.package_tarball_full_path, draft)
+    """Put a package's archive at `path`, checking its hash. Return the package with both of its hashes."""
+    if not is_whole(package, path):
+        record = cached(package)
+        if record and record.is_fetched:
+            with drafted(path) as draft:
+                shutil.copyfile(record.package_tarball_full_path, draft)
     failure = ""
     for _ in range(_ATTEMPTS):
         if not is_whole(package, path):
@@ -93,13 +112,13 @@ def save(package: Package, path: Path) -> Package:
 
 @dataclass(frozen=True)
 class Footprint:
-    """What a transaction is about to do, with paths from the prefix."""
+    """The files that a transaction is about to change. Paths are relative to the prefix."""
 
     #: The files that it creates, replaces or removes.
     paths: list[str]
     #: The files that it writes into.
     edited: list[str]
-    #: Packages' scripts may write anywhere.
+    #: Whether it runs any package's link or unlink script. Such a script may write anywhere.
     runs_scripts: bool
 
 
@@ -114,7 +133,8 @@ def link(
 ) -> None:
     """Link fetched packages, after unlinking the named ones. Later solves treat `history` as requested.
 
-    `around` is entered before the environment is touched. `scratch` is a folder on its disk for temporary files.
+    `around` makes a context manager, which is entered before the environment is changed.
+    `scratch` is a folder for temporary files, on the environment's disk.
     """
     # A package's own metadata may be out of date: the lock has its dependencies as the channel corrected them.
     records = [PackageRecord.from_objects(cached(package), depends=package.depends) for package in packages]
@@ -129,7 +149,8 @@ def link(
         (),
     )
     # conda copies the command line into the environment's history.
-    arguments, sys.argv = sys.argv, [scrubbed(argument) for argument in sys.argv]
+    arguments = sys.argv
+    sys.argv = [scrubbed(argument) for argument in arguments]
     try:
         with (
             _quiet(silent=not (records or leaving)),
@@ -137,8 +158,8 @@ def link(
         ):
             transaction = UnlinkLinkTransaction(setup)
             transaction.prepare()
-            # Compiling pip and its like takes as long as all the rest. Python compiles what it imports, and conda
-            # still lists those files, so that they go with their package.
+            # Skip byte-compiling noarch packages such as pip, which takes as long as all the rest. Python compiles
+            # what it imports. conda still lists the .pyc files, so they are removed with their package.
             for groups in transaction.prefix_action_groups.values():
                 groups.compile_action_groups.clear()
             if scratch:
@@ -148,17 +169,24 @@ def link(
             with around(_footprint(actions)), _history_scrubbed(prefix, [*leaving, *records]):
                 transaction.execute()
     except (CondaError, OSError) as error:
-        said = _explain(error)
-        spaced = " " in str(prefix) and "script" in said
-        advice = [Alternative("Some packages' scripts fail on a path with a space: choose another with -p.")]
-        raise Refusal(Cause.INSTALL_FAILED, f"conda could not install the packages.\n{said}", advice * spaced) from None
+        raise _link_refusal(prefix, _explain(error)) from None
     finally:
         sys.argv = arguments
 
 
+def _link_refusal(prefix: Path, failure: str) -> Refusal:
+    advice = []
+    if " " in str(prefix) and "script" in failure:
+        advice.append(Alternative("Some packages' scripts fail on a path with a space: choose another with -p."))
+    return Refusal(Cause.INSTALL_FAILED, f"conda could not install the packages.\n{failure}", advice)
+
+
 @contextmanager
 def _history_scrubbed(prefix: Path, records: Sequence[PackageRecord]) -> Iterator[None]:
-    """conda names each package's channel in the history, with any token that is in the channel's path."""
+    """Remove secrets from what conda adds to the environment's history inside the block.
+
+    conda writes each package's channel there, including any token in the channel's path.
+    """
     path = prefix / "conda-meta" / "history"
     start = path.stat().st_size if path.exists() else 0
     yield
@@ -174,12 +202,19 @@ def _history_scrubbed(prefix: Path, records: Sequence[PackageRecord]) -> Iterato
 
 
 def _actions(transaction: UnlinkLinkTransaction) -> list[Any]:
-    groups = (group for each in transaction.prefix_action_groups.values() for kind in each for group in kind)
-    return [action for group in groups for action in group.actions if isinstance(action, PrefixPathAction)]
+    """Return the transaction's actions that change a path in the environment."""
+    actions: list[Any] = []
+    for groups_by_kind in transaction.prefix_action_groups.values():
+        for group in chain.from_iterable(groups_by_kind):
+            actions += [action for action in group.actions if isinstance(action, PrefixPathAction)]
+    return actions
 
 
 def _copy_what_people_edit(actions: Iterable[Any]) -> None:
-    """An edit to a hard link would reach every other environment, and conda's cache."""
+    """Have conda copy the files of Python packages instead of linking them, except large binaries.
+
+    An edit to a linked file would change every other environment, and conda's cache.
+    """
     for action in actions:
         if isinstance(action, LinkPathAction) and action.link_type in (LinkType.hardlink, LinkType.softlink):
             path = action.target_short_path
@@ -201,7 +236,10 @@ def _footprint(actions: Iterable[Any]) -> Footprint:
 
 
 def _can_register(prefix: Path) -> bool:
-    """conda writes environments.txt in UTF-8 and reads it in the code page, where a Chinese path crashes it."""
+    """Return whether conda can safely list this environment in environments.txt.
+
+    conda writes that file in UTF-8 but reads it in the system's code page, so a Chinese path can crash it.
+    """
     encoding = locale.getpreferredencoding(False)
     try:
         with suppress(OSError):
@@ -212,29 +250,38 @@ def _can_register(prefix: Path) -> bool:
 
 
 def _spec(package: Package) -> MatchSpec:
-    """conda checks the sha256. Told the md5 as well, it does not read the file again to work that out."""
+    """Return the spec that downloads a package.
+
+    conda checks the sha256. The md5 is included so that conda does not read the file again to compute it.
+    """
     md5 = {"md5": package.md5} if package.md5 else {}
     return MatchSpec(with_credentials(package.url), **md5 | _hashes(package))
 
 
 def _hashes(package: Package) -> dict[str, str]:
+    """Return the strongest hash that is stated for a package, under its algorithm's name."""
     if package.sha256:
         return {"sha256": package.sha256}
     return {"md5": package.md5} if package.md5 else {}
 
 
 def is_whole(package: Package, path: Path) -> bool:
+    """Return whether the file exists and has the package's hash."""
     return path.is_file() and all(compute_sum(path, kind) == value for kind, value in _hashes(package).items())
 
 
 def _check_local(package: Package) -> None:
-    """conda checks only what it downloads. A file that it copies is recorded under whatever hash it was told."""
+    """Refuse a local file that has the wrong hash.
+
+    conda checks only what it downloads. It records a file that it copies under whatever hash it was given.
+    """
     path = Path(url_to_path(package.url)) if package.url.startswith("file:") else None
     if path and path.is_file() and not is_whole(package, path):
         raise Refusal(Cause.DOWNLOAD_FAILED, f"{path} does not have the hash that is stated for it.")
 
 
 def _with_hashes(package: Package) -> Package:
+    """Fill in a fetched package's missing hashes and dependencies from conda's cache."""
     record = cached(package)
     assert record
 
@@ -242,18 +289,18 @@ def _with_hashes(package: Package) -> Package:
         known = getattr(package, kind) or record.get(kind, None)
         return known or (compute_sum(record.package_tarball_full_path, kind) if record.is_fetched else None)
 
-    # An explicit list states no dependencies.
+    # A package from an @EXPLICIT file has no dependencies.
     dependencies = package.dependencies or to_package(record).dependencies
     return replace(package, md5=digest("md5"), sha256=digest("sha256"), dependencies=dependencies)
 
 
 def _quiet(*, silent: bool = False) -> redirect_stdout[io.StringIO] | nullcontext[None]:
-    """conda reports progress as further JSON documents, and we promise one."""
+    """Discard conda's output under --json. conda prints progress as JSON documents, and we promise exactly one."""
     return redirect_stdout(io.StringIO()) if context.json or silent else nullcontext()
 
 
 def _explain(error: BaseException) -> str:
-    """The error's text. conda wraps Ctrl-C like any failure, so that is raised again here."""
+    """Return an error's text. conda wraps Ctrl-C like any other failure, so raise KeyboardInterrupt for that."""
     if isinstance(error, CondaMultiError):
         return "\n".join(dict.fromkeys(_explain(each) for each in error.errors if isinstance(each, BaseException)))
     if isinstance(error, (CondaSignalInterrupt, KeyboardInterrupt)):

@@ -1,4 +1,4 @@
-"""A conda package that is named by its address, which need not lie in any channel."""
+"""Makes a conda package that is named by its address available to the solver. It need not be in any channel."""
 
 from __future__ import annotations
 
@@ -23,13 +23,13 @@ from .settings import cache_dir
 
 
 def channel_of(address: str, platform: str) -> str:
-    """Bring a package into conda's cache, and return a local channel that lists it alone, for the solver.
+    """Bring a package into conda's cache, and return a local channel that lists only this package.
 
     An md5 or a sha256 may follow a `#` in the address.
     """
     url, digest = urldefrag(address)
     try:
-        record = _fetched(url, digest)
+        record = _fetch(url, digest)
         listed = json.loads(Path(record.extracted_package_dir, "info", "index.json").read_bytes())
         for kind in ("md5", "sha256"):
             listed[kind] = record.get(kind, None) or compute_sum(record.package_tarball_full_path, kind)
@@ -42,14 +42,19 @@ def channel_of(address: str, platform: str) -> str:
     channel = cache_dir() / "named-files-v1" / listed["sha256"]
     section = "packages.conda" if record.fn.endswith(".conda") else "packages"
     for name in (platform, "noarch"):
-        repodata = {"info": {"subdir": name}, section: {record.fn: listed} if name == subdir else {}}
+        entries = {record.fn: listed} if name == subdir else {}
+        repodata = {"info": {"subdir": name}, section: entries}
         with drafted(channel / name / "repodata.json") as draft:
             draft.write_text(json.dumps(repodata), encoding="utf-8")
     return str(channel.as_uri())
 
 
-def _fetched(url: str, digest: str) -> PackageCacheRecord:
-    hashes = {"md5" if len(digest) == 32 else "sha256": digest} if digest else {}
+def _fetch(url: str, digest: str) -> PackageCacheRecord:
+    """Return the package's record in conda's cache, downloading it first if need be."""
+    hashes = {}
+    if digest:
+        algorithm = "md5" if len(digest) == 32 else "sha256"
+        hashes[algorithm] = digest
     if url.startswith("file:"):
         # A local file may have been built again under the same name.
         path = url_to_path(url)
@@ -59,15 +64,17 @@ def _fetched(url: str, digest: str) -> PackageCacheRecord:
     spec = MatchSpec(url, **hashes)
     # With a hash, a copy from any mirror will do.
     wanted = MatchSpec(name=spec.name, **hashes) if hashes else MatchSpec(without_credentials(url))
-    if record := _cached(wanted):
+    record = _cached(wanted)
+    if record:
         return record
     if context.offline and not url.startswith("file:"):
         raise CondaError("It is not in the cache, and conda is offline.")
     with redirect_stdout(io.StringIO()):
         ProgressiveFetchExtract([spec]).execute()
-    if record := _cached(wanted):
-        return record
-    raise CondaError("It holds another package than its name says.")
+    record = _cached(wanted)
+    if not record:
+        raise CondaError("The package inside it does not match its file name.")
+    return record
 
 
 def _cached(spec: MatchSpec) -> PackageCacheRecord | None:

@@ -1,4 +1,4 @@
-"""Gives conda's other plugins their say before a command reads the channels."""
+"""Runs the hooks of conda's other plugins before a command reads the channels."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from . import settings
 def run_pre_commands(command: str, recorded_channels: Sequence[str] = ()) -> None:
     """Run the hooks that `conda COMMAND` would run, such as the check of a channel's terms of service.
 
-    They look at conda's channels, so for that time those of a lock are among them.
+    The hooks look at conda's channels, so a lock's `recorded_channels` are added to those while the hooks run.
     """
     hooks = context.plugin_manager.get_hook_results("pre_commands")
     hooks = [hook for hook in hooks if command in hook.run_for and not hook.name.startswith("conda-gpu-")]

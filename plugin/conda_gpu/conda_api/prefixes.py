@@ -1,4 +1,4 @@
-"""The environment that a command line names."""
+"""Finds and checks the environment that the command line names with -n or -p."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from ..errors import Alternative, Cause, Refusal, as_typed
 
 
 def target_prefix() -> Path:
-    """The prefix of -n or -p, if an environment may be made there."""
+    """Return the prefix that -n or -p names. Refuse one where no environment may be created."""
     try:
         prefix = Path(context.target_prefix)
-        # A link stands for its target, which may be on a larger disk.
+        # Follow a link to its target, which may be on a larger disk.
         prefix = prefix.resolve() if prefix.is_symlink() else prefix
         for protected in (context.root_prefix, context.conda_prefix):
             if Path(protected).resolve().is_relative_to(prefix.resolve()):
@@ -32,18 +32,21 @@ def target_prefix() -> Path:
 
 
 def existing_prefix() -> Path:
-    if not ((prefix := Path(context.target_prefix)) / "conda-meta").is_dir():
+    """Return the prefix of the named or active environment. Refuse one that does not exist."""
+    prefix = Path(context.target_prefix)
+    if not (prefix / "conda-meta").is_dir():
         raise Refusal(Cause.BAD_INPUT, f"There is no environment at {prefix}.")
     return prefix
 
 
 def set_variables(prefix: Path, variables: Mapping[str, str]) -> None:
-    """As `conda env config vars set` does."""
+    """Store variables in an environment, as `conda env config vars set` does."""
     if variables:
         PrefixData(prefix).set_environment_env_vars(dict(variables))
 
 
 def check_changeable(prefix: Path) -> None:
+    """Refuse a folder that is not a conda environment, or that is marked as frozen."""
     other = Alternative("Choose another name or folder.")
     if not (prefix / "conda-meta").is_dir():
         raise Refusal(Cause.ENVIRONMENT_EXISTS, f"{prefix} exists and is not a conda environment.", [other])
@@ -52,19 +55,24 @@ def check_changeable(prefix: Path) -> None:
 
 
 def activation_name(prefix: Path) -> str:
-    """What to type after `conda activate`."""
+    """Return what to type after `conda activate`."""
     return as_typed([PrefixData(prefix).name or str(prefix)])
 
 
 def as_option(prefix: Path) -> str:
-    return f"{'-n' if PrefixData(prefix).name else '-p'} {activation_name(prefix)}"
+    """Return `-n NAME` or `-p PATH`, for a command that names this environment."""
+    option = "-n" if PrefixData(prefix).name else "-p"
+    return f"{option} {activation_name(prefix)}"
 
 
 def typed_option() -> list[str]:
     """Return the command line's -n or -p with its value, or a placeholder."""
     arguments = context._argparse_args
-    return ["-p", arguments["prefix"]] if arguments.get("prefix") else ["-n", arguments.get("name") or "NAME"]
+    if arguments.get("prefix"):
+        return ["-p", arguments["prefix"]]
+    return ["-n", arguments.get("name") or "NAME"]
 
 
 def native_platform() -> str:
+    """Return this computer's conda platform, whatever CONDA_SUBDIR says."""
     return str(context._native_subdir())

@@ -20,7 +20,10 @@ def working(message: str) -> AbstractContextManager[object]:
 def download_bar(
     title: str, packages: Sequence[Package]
 ) -> Iterator[Callable[[Package, int, int | None], None] | None]:
-    """One bar for all of `packages`. Gives the function that takes a package, its bytes so far, and its size."""
+    """Show one progress bar for all of `packages`.
+
+    Yield a callback that takes a package, its bytes so far and its size. Yield None if no bar is shown.
+    """
     if context.json or context.quiet or not packages:
         yield None
         return
@@ -28,12 +31,14 @@ def download_bar(
     done = dict.fromkeys(sizes, 0)
     size = human_bytes(sum(sizes.values())) if all(sizes.values()) else ""
     with get_progress_bar_context_manager() as manager:
-        label = f"{f'{len(packages)} {title}':<20} | {size:<9} | "  # The columns of conda's own bars.
+        heading = f"{len(packages)} {title}"
+        label = f"{heading:<20} | {size:<9} | "  # The columns of conda's own bars.
         bar = get_progress_bar(label, context_manager=manager, leave=True, enabled=True)
 
         def advance(package: Package, count: int, total: int | None) -> None:
             if package.name in sizes:
-                sizes[package.name], done[package.name] = total or max(sizes[package.name], count), count
+                sizes[package.name] = total or max(sizes[package.name], count)
+                done[package.name] = count
                 bar.update_to(sum(done.values()) / max(sum(sizes.values()), 1))
 
         try:

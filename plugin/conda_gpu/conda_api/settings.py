@@ -1,4 +1,4 @@
-"""conda's configuration, and how to make it describe another machine for a while."""
+"""Reads conda's configuration, and overrides it temporarily to plan for another machine."""
 
 from __future__ import annotations
 
@@ -20,12 +20,15 @@ from conda.plugins.virtual_packages import cuda
 from ..errors import Alternative, Cause, Refusal
 from ..scrubbing import scrubbed, variables_in, without_credentials
 
-# Seconds: long enough that one plan asks each channel for its index once.
+# How many seconds a fetched index stays fresh. This is long enough for one plan to fetch each index only once.
 _INDEX_LIFETIME = 3600
 
 
 def channels(recorded: Sequence[str] = ()) -> tuple[str, ...]:
-    """The channels to solve with, which may hold credentials. Those `recorded` in a lock come after the -c ones."""
+    """Return the channels to solve with. Their addresses may hold credentials.
+
+    The channels of -c come first, then those `recorded` in a lock, then the configured ones.
+    """
     configured = {channel_name(channel): channel for channel in context.channels}
     if not context._argparse_args.get("override_channels"):
         named = [channel_name(channel) for channel in context._argparse_args.get("channel") or ()]
@@ -33,21 +36,28 @@ def channels(recorded: Sequence[str] = ()) -> tuple[str, ...]:
     if not configured:
         raise Refusal(Cause.BAD_INPUT, "No conda channel is configured.", [Alternative("Add -c conda-forge.")])
     for channel in configured.values():
-        if unset := variables_in(channel):
-            ways = [Alternative(f"Set {unset[0]}."), Alternative("Name other channels with --override-channels -c.")]
+        unset = variables_in(channel)
+        if unset:
+            alternatives = [
+                Alternative(f"Set {unset[0]}."),
+                Alternative("Name other channels with --override-channels -c."),
+            ]
             raise Refusal(
-                Cause.BAD_INPUT, f"The channel {channel} needs the variable {unset[0]}, which is not set.", ways
+                Cause.BAD_INPUT, f"The channel {channel} needs the variable {unset[0]}, which is not set.", alternatives
             )
     return tuple(validate_channels(configured.values()))
 
 
 def as_if_typed(**arguments: object) -> None:
-    """Adds to conda's command line, for the rest of the process."""
+    """Set options as if they were on conda's command line, for the rest of the process."""
     context.__init__(argparse_args={**context._argparse_args, **arguments})
 
 
 def add_channels(names: Sequence[str], *, alone: bool) -> None:
-    """After those of -c, and before the configured ones. With `alone`, those are left out, as conda-env has it."""
+    """Add channels after those of -c, and before the configured ones.
+
+    With `alone`, leave out the configured channels, as `conda env` does for `nodefaults`.
+    """
     typed = [*(context._argparse_args.get("channel") or ()), *names]
     if alone and not typed:
         typed = [channel for channel in context.channels if channel != "defaults"]
@@ -56,22 +66,27 @@ def add_channels(names: Sequence[str], *, alone: bool) -> None:
 
 
 def channel_name(channel: str) -> str:
-    """Return conda's short name for a channel. Where a token is part of that, return the address, which is scrubbed."""
+    """Return conda's short name for a channel.
+
+    If that name contains a token, return the whole address instead, because the scrubber finds tokens only in those.
+    """
     found = Channel(channel)
-    name, address = without_credentials(found.canonical_name), without_credentials(found.base_url or "")
+    name = without_credentials(found.canonical_name)
+    address = without_credentials(found.base_url or "")
     return address if address.endswith(name) and not scrubbed(address).endswith(name) else name
 
 
 def with_credentials(url: str) -> str:
-    """A package's address with the credentials of the configured channel that it is on."""
+    """Add the credentials of the configured channel to the address of a package on that channel."""
     for base in all_channel_urls(context.channels, with_credentials=True):
-        if url.startswith((plain := without_credentials(base)) + "/"):
+        plain = without_credentials(base)
+        if url.startswith(plain + "/"):
             return str(base + url[len(plain) :])
     return url
 
 
 def session_for(url: str) -> requests.Session:
-    """An HTTP session with conda's proxies, certificates and retries."""
+    """Return an HTTP session with conda's proxies, certificates and retries."""
     session: requests.Session = get_session(url)
     return session
 
@@ -81,12 +96,12 @@ def packages_dir() -> Path:
 
 
 def cache_dir() -> Path:
-    """Our caches live inside conda's, so that they follow `pkgs_dirs` off a small home folder."""
+    """Return the folder of our caches. It is inside conda's cache, so that `pkgs_dirs` moves both."""
     return packages_dir() / "cache" / "conda-gpu"
 
 
 def cache_dir_if_any() -> Path | None:
-    """For work that can do without."""
+    """Return the folder of our caches, or None if conda has no writable cache."""
     try:
         return cache_dir()
     except NoWritablePkgsDirError:
@@ -95,36 +110,39 @@ def cache_dir_if_any() -> Path | None:
 
 @contextmanager
 def targeting(platform: str, cuda_version: str | None, glibc: str | None) -> Iterator[None]:
-    """Make conda see this machine instead of the one that it runs on. The state is process-wide."""
+    """Make conda solve for the given machine instead of the one that it runs on. This affects the whole process."""
     variables = {
         "CONDA_SUBDIR": platform,
         "CONDA_OVERRIDE_CUDA": cuda_version or "",
         "CONDA_NOTIFY_OUTDATED_CONDA": "false",
     }
-    if sys.platform == "win32" and not (cache := PackageCacheData.first_writable().pkgs_dir).isascii():
-        # libmamba takes every channel for empty where its index is cached under a Chinese path. A short name is ASCII.
-        short = ctypes.create_unicode_buffer(32768)
-        if ctypes.WinDLL("kernel32").GetShortPathNameW(cache, short, len(short)):
-            variables["CONDA_PKGS_DIRS"] = short.value
+    if sys.platform == "win32":
+        cache = PackageCacheData.first_writable().pkgs_dir
+        if not cache.isascii():
+            # libmamba sees every channel as empty if its index is cached under a Chinese path. A short path is ASCII.
+            short = ctypes.create_unicode_buffer(32768)
+            if ctypes.WinDLL("kernel32").GetShortPathNameW(cache, short, len(short)):
+                variables["CONDA_PKGS_DIRS"] = short.value
     if glibc:
         variables["CONDA_OVERRIDE_GLIBC"] = glibc
     if platform.split("-")[0] != context._native_subdir().split("-")[0]:
-        # Versions of the other system, which conda cannot read here.
+        # conda cannot detect the version of an operating system that it does not run on.
         variables |= {"CONDA_OVERRIDE_WIN": "10", "CONDA_OVERRIDE_LINUX": "4.18"}
     with variables_set(variables):
         yield
 
 
 def reusing_indexes() -> AbstractContextManager[None]:
-    """For after the channels have been read: by default, conda would ask them again for every solve."""
+    """Make conda reuse the indexes that it has just fetched. By default it asks the channels again for every solve."""
     return variables_set({"CONDA_LOCAL_REPODATA_TTL": str(max(_INDEX_LIFETIME, context.local_repodata_ttl))})
 
 
 @contextmanager
 def variables_set(variables: Mapping[str, str]) -> Iterator[None]:
+    """Set environment variables temporarily, and have conda reload its configuration from them."""
     saved = {name: os.environ.get(name) for name in variables}
     os.environ.update(variables)
-    _reread()
+    _reload_context()
     try:
         yield
     finally:
@@ -133,10 +151,10 @@ def variables_set(variables: Mapping[str, str]) -> Iterator[None]:
                 del os.environ[name]
             else:
                 os.environ[name] = value
-        _reread()
+        _reload_context()
 
 
-def _reread() -> None:
+def _reload_context() -> None:
     # reset_context() alone would forget the command line, --json included.
     context.__init__(argparse_args=context._argparse_args)
     cuda.cached_cuda_version.cache_clear()

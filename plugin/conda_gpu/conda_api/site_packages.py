@@ -1,4 +1,4 @@
-"""Where an environment's Python keeps its packages."""
+"""Finds an environment's site-packages folder."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class _PythonRecord(msgspec.Struct):
 def site_packages(prefix: Path, python_version: str, *, windows: bool) -> Path:
     """Return the folder that the installed Python's record names (CEP 17), or else the usual one.
 
-    `python_version` counts only where conda has installed no Python in `prefix`.
+    `python_version` is used only if conda has installed no Python in `prefix`.
     """
     record = _read_record(prefix) or _PythonRecord(python_version)
     if not record.python_site_packages_path:

@@ -1,4 +1,4 @@
-"""What conda does not tell its solve hooks."""
+"""Finds out what our solve hooks need to know, and conda does not pass to them."""
 
 from __future__ import annotations
 
@@ -10,16 +10,20 @@ from conda.core.solve import Solver
 
 
 def solving_prefix() -> Path:
-    """The environment being solved. conda's target is another where `conda env update` takes the name from its file."""
+    """Return the environment that is being solved, by finding the solver on the call stack.
+
+    `context.target_prefix` is wrong when `conda env update` takes the environment's name from its file.
+    """
     frame = inspect.currentframe()
     while frame:
-        if isinstance(solver := frame.f_locals.get("self"), Solver):
-            return Path(solver.prefix)
+        caller = frame.f_locals.get("self")
+        if isinstance(caller, Solver):
+            return Path(caller.prefix)
         frame = frame.f_back
     return Path(context.target_prefix)
 
 
 def errors_take_hints() -> bool:
-    """Whether this conda lets a plugin add to the message of a failed solve."""
+    """Return whether this conda lets a plugin add to the message of a failed solve."""
     hook = getattr(context.plugin_manager.hook, "conda_error_hints", None)
     return bool(hook and hook.has_spec())
