@@ -38,7 +38,7 @@ def test_overlap_misses_no_common_version(first, second):
     [("3.0", "none"), ("3.7", "native"), ("5.0", "none"), ("7.5", "native"), ("8.9", "partial"), ("12.0", "jit")],
 )
 def test_machine_code_serves_its_own_major_and_ptx_whatever_is_newer(card, support):
-    code = Code.from_row({"sass": "35 52 70", "partial": "80", "ptx": "80"})
+    code = Code.parse("35 52 70", partial="80", ptx="80")
     assert code.support(Capability.parse(card)) == support
 
 

@@ -6,7 +6,13 @@ import pytest
 from conda_gpu import scrubbing
 from conda_gpu.catalogue.variables import is_harmless
 from conda_gpu.errors import Alternative, Cause, Refusal
-from conda_gpu.scrubbing import expanded, expanded_channel, redacted, scrubbed, unscrubbed
+from conda_gpu.scrubbing import (
+    expand_conda_variables,
+    expand_pip_variables,
+    expand_scrubbed_variables,
+    redacted,
+    scrubbed,
+)
 
 TOKEN = "MADEUP0123456789abcdef"
 
@@ -46,14 +52,14 @@ def test_what_is_no_secret_stays(text):
 
 def test_a_short_value_is_taken_out_only_where_it_was_filled_in(monkeypatch):
     monkeypatch.setenv("PART", "ab")
-    assert expanded_channel("https://example.org/$PART/lab") == "https://example.org/ab/lab"
+    assert expand_conda_variables("https://example.org/$PART/lab") == "https://example.org/ab/lab"
     assert scrubbed("https://example.org/ab/files/ab/x.whl") == "https://example.org/${PART}/files/ab/x.whl"
     assert scrubbed("https://example.org/abc/ab/x.whl") == "https://example.org/abc/ab/x.whl"
 
 
 def test_a_token_inside_a_variable_that_holds_a_whole_address(monkeypatch):
     monkeypatch.setenv("OWN", f"https://example.org/{TOKEN}/lab/simple")
-    expanded("${OWN}")
+    expand_pip_variables("${OWN}")
     assert scrubbed(f"https://example.org/{TOKEN}/files/x.whl") == "https://example.org/${OWN_TOKEN}/files/x.whl"
 
 
@@ -70,9 +76,9 @@ def test_any_value_that_is_filled_in_is_taken_out_and_comes_back(monkeypatch):
         value = "Z" + "".join(rng.choices(string.ascii_letters + string.digits + "-_=", k=rng.randint(0, 40)))
         monkeypatch.setenv(f"V{number}", value)
         root = f"https://example.org/{number}/{rng.choice(['', 'a/', 'key-'])}${{V{number}}}"
-        file = expanded(f"{root}/simple").removesuffix("simple") + "files/a.whl"
+        file = expand_pip_variables(f"{root}/simple").removesuffix("simple") + "files/a.whl"
         assert scrubbed(file) == f"{root}/files/a.whl"
-        assert unscrubbed(scrubbed(file)) == file
+        assert expand_scrubbed_variables(scrubbed(file)) == file
 
 
 def test_a_report_loses_what_only_looks_like_a_token():

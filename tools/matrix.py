@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from conda_gpu.catalogue.code import Code, CodeRow
+from conda_gpu.catalogue.code import Code
 from conda_gpu.catalogue.frameworks import Framework, frameworks
 from conda_gpu.catalogue.ranges import ANY, overlap
 from conda_gpu.catalogue.tables import table
@@ -33,13 +33,14 @@ def page() -> str:
                 "versions": "any" if row.versions == ANY else row.versions,
                 "CUDA": row.cuda,
             }
-            | _code(row)
+            | _code(row.code, row.evidence)
             for row in framework.conda_build_rows
         )
         lines += [*_table(builds), ""]
     for title, kind in (("CUDA's libraries", "toolkit"), ("cuDNN", "cudnn")):
         rows = (
-            {**({"versions": r["versions"]} if "versions" in r else {}), "CUDA": r["cuda"]} | _code(r)
+            {**({"versions": r["versions"]} if "versions" in r else {}), "CUDA": r["cuda"]}
+            | _code(Code.parse(r["sass"]), r["evidence"])
             for r in table("cuda")[kind]
         )
         lines += [f"## {title}\n", "The first row that matches holds.\n", *_table(rows), ""]
@@ -52,13 +53,14 @@ def _wheels(framework: Framework) -> Iterator[dict[str, str]]:
         cuda = dict.fromkeys(row.cuda or release.cuda for release in releases)
         variant = f"+{row.local}" if row.local else (*row.selects, "default")[0]
         platforms = ", ".join(row.platforms)
-        yield {"wheel": variant, "versions": row.versions, "platforms": platforms, "CUDA": "; ".join(cuda)} | _code(row)
+        yield {"wheel": variant, "versions": row.versions, "platforms": platforms, "CUDA": "; ".join(cuda)} | _code(
+            row.code, row.evidence
+        )
 
 
-def _code(row: CodeRow) -> dict[str, str]:
-    code = Code.of(row)
+def _code(code: Code, evidence: str) -> dict[str, str]:
     sass = " ".join([*map(str, code.sass), *(f"({each})" for each in code.partial)])
-    return {"machine code": sass, "PTX": " ".join(map(str, code.ptx)), "evidence": row.evidence}
+    return {"machine code": sass, "PTX": " ".join(map(str, code.ptx)), "evidence": evidence}
 
 
 def _table(rows: Iterator[dict[str, str]]) -> Iterator[str]:

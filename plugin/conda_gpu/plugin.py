@@ -176,7 +176,7 @@ def _has_signs_of_work(prefix: Path) -> bool:
 
 
 def _solving() -> Path:
-    from .conda_api.solves import solving_prefix
+    from .conda_api.solve_hooks import solving_prefix
 
     return solving_prefix()
 

@@ -29,17 +29,17 @@ _MIN_SECRET_LENGTH = 12
 _written_as: dict[str, str] = {}
 
 
-def expanded(text: str) -> str:
+def expand_pip_variables(text: str) -> str:
     """Fill in `${NAME}`, as pip does. `scrubbed` takes the values out again."""
     return _expand(text, _PIP_VARIABLE)
 
 
-def expanded_channel(text: str) -> str:
+def expand_conda_variables(text: str) -> str:
     """Fill in `${NAME}` and `$NAME`, as conda does. `scrubbed` takes the values out again."""
     return _expand(text, _CONDA_VARIABLE)
 
 
-def unscrubbed(text: str) -> str:
+def expand_scrubbed_variables(text: str) -> str:
     """Fill in the variables that `scrubbed` wrote. One that is not set stays as it is."""
     return _expand(text, _ANY_VARIABLE)
 

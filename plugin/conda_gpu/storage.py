@@ -16,7 +16,7 @@ from pathlib import Path
 
 
 @contextmanager
-def drafted(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write to. If the block succeeds, that file replaces `path` atomically.
 
     The new file gets the mode and the owner of the old one. If `path` is a symbolic link, its target is replaced.
@@ -63,7 +63,7 @@ class Cache:
         return value if stored[:8] == _checksum(value) else None
 
     def write(self, key: str, value: bytes) -> None:
-        with suppress(OSError), drafted(self._path(key)) as draft:
+        with suppress(OSError), atomic_write(self._path(key)) as draft:
             draft.write_bytes(_checksum(value) + value)
 
     def age(self, key: str) -> float:
@@ -78,10 +78,10 @@ class Cache:
             os.utime(self._path(key))
 
     def _path(self, key: str) -> Path:
-        return self._folder / name_for(key)
+        return self._folder / hashed_filename(key)
 
 
-def name_for(key: str) -> str:
+def hashed_filename(key: str) -> str:
     """Return a file name for any key, short enough for Windows' limit on paths."""
     return hashlib.sha256(key.encode(errors="replace")).hexdigest()[:32]
 

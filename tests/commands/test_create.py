@@ -42,7 +42,7 @@ def test_a_dry_run_prints_one_json_plan_and_makes_nothing(conda):
 def test_the_text_plan_gives_reasons_under_each_solver(conda, solver):
     done = conda("gpu-create", "-n", "dl", "--gpu", "GTX 1080 Ti", *LINUX, "--dry-run", "-v", "--solver", solver)
     assert done.status == 0, done
-    assert "9.11 and later do not support this card" in done.out
+    assert "9.11 and later have no code for this card" in done.out
     assert "libcusolver" in done.out
 
 

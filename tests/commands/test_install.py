@@ -39,7 +39,7 @@ def test_adding_a_package_changes_nothing_else(conda, solver):
     assert changed(install(conda.spawn, "tqdm", "--pip", "einops")) == (["einops", "tqdm"], [])
     assert conda.python("dl", f"import tqdm, einops; {WORKS}").out == "2.20.0\n"
     assert {p.name: p.version for p in lock(conda).managed_by("conda")} == conda.versions()
-    assert ("tqdm" in lock(conda).specs, lock(conda).pip) == (True, ("einops",))
+    assert ("tqdm" in lock(conda).request.specs, lock(conda).request.pip) == (True, ("einops",))
     assert (conda.envs / "dl" / "notes.txt").read_text() == "mine"
     assert conda.folders() == ["dl"]
 

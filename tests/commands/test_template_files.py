@@ -3,8 +3,9 @@
 import pytest
 from ruamel.yaml import YAML
 
-from conda_gpu.planning.request import parse_request
 from conda_gpu.projects import templates
+from conda_gpu.solver.request import parse
+from support.workflows import inputs
 
 NAMES = ["cupy", "jax", "pytorch", "r-keras", "tensorflow", "tensorflow-jupyter", "tf1-keras"]
 
@@ -12,7 +13,7 @@ NAMES = ["cupy", "jax", "pytorch", "r-keras", "tensorflow", "tensorflow-jupyter"
 @pytest.mark.parametrize("name", NAMES)
 def test_a_template_names_one_framework_and_no_cuda(name):
     content = YAML().load(templates.path(name))
-    request = parse_request(content["dependencies"])
+    request = parse(inputs(content["dependencies"]).request)
     assert (content["name"], len(request.frameworks), request.of("cuda", "cudnn")) == (name, 1, [])
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import pytest
 
-from conda_gpu.catalogue.variables import NAMES, meant
+from conda_gpu.catalogue.variables import NAMES, intended_name
 from conda_gpu.conda_api import settings
 from conda_gpu.doctor import subject
 from conda_gpu.doctor.checks import libraries, training
@@ -119,7 +119,7 @@ ERRORS = {
     "library mismatch": (lambda w: w.machine(fault="mismatch"), "driver-broken", "different versions"),
     "only NVML works": (lambda w: w.machine(fault="no-cuda"), "driver-broken", "999"),
     "old driver": (lambda w: w.machine(gpus=[GTX_1080], driver="418.39", cuda="10.1"), "driver-too-old", "450"),
-    "PTX past the driver": (lambda w: only_ptx(w, "535.104.05", "12.2"), "driver-too-old", "PTX 8.5"),
+    "PTX past the driver": (lambda w: only_ptx(w, "535.104.05", "12.2"), "driver-too-old", "555.42.02"),
     "old card": (lambda w: w.machine(gpus="GTX 680:3.0:2048", driver="470.57.02", cuda="11.4"), "card-too-old", "3.0"),
     "new card": (
         lambda w: w.machine(gpus="RTX 5090:12.0:32768", driver="580.95.05", cuda="13.0"),
@@ -301,8 +301,8 @@ def test_a_slip_of_one_letter_in_a_long_name_is_caught():
         for _ in range(40):
             at = generator.randrange(1, len(right))
             slip = right[:at] + generator.choice(["", "Q", right[at] + "Q"]) + right[at + 1 :]
-            assert meant(slip) == right, slip
-        assert meant(right.lower()) == right
+            assert intended_name(slip) == right, slip
+        assert intended_name(right.lower()) == right
     real = [
         "HIP_VISIBLE_DEVICES",
         "DYLD_LIBRARY_PATH",
@@ -311,7 +311,7 @@ def test_a_slip_of_one_letter_in_a_long_name_is_caught():
         "CUDA_PATH_V11_2",
         "CUDA_VERSION",
     ]
-    assert not any(map(meant, [*real, "PYTHONHOME", "CONDA_PREFIX", *NAMES]))
+    assert not any(map(intended_name, [*real, "PYTHONHOME", "CONDA_PREFIX", *NAMES]))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from conda.base.context import reset_context
 from conda_gpu.catalogue.cards import capability_of_device, identify
 from conda_gpu.errors import Cause, Refusal
 from conda_gpu.machine import child, detect, geforce, local, pci, probe, require_gpu
-from conda_gpu.machine.answers import take_inventory
+from conda_gpu.machine.inventory import take_inventory
 from conda_gpu.model import Capability, Driver, Gpu
 from support import standin
 

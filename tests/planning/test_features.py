@@ -3,7 +3,7 @@
 import pytest
 from conda.base.context import context, reset_context
 
-from conda_gpu.catalogue.frameworks import frameworks
+from conda_gpu.catalogue.frameworks import frameworks, rows_for
 from conda_gpu.explain.conflicts import clause
 from conda_gpu.facts import locks
 from support.channel import Channel
@@ -90,7 +90,7 @@ def test_a_build_without_triton_is_warned_of_where_the_card_could_use_it(more, s
 def test_every_pytorch_2_has_a_python_for_torch_compile():
     framework = frameworks()["pytorch"]
     for release in framework.releases:
-        limits = framework.release_wheels(release, "linux-64")[0].python_limits
+        limits = {row.feature: row.newest for row in rows_for(framework.python_limits, release.series)}
         assert (limits.get("torch.compile") in release.pythons) == release.series.startswith("2.")
 
 

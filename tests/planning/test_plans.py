@@ -44,7 +44,8 @@ def stack(plan):
 def test_the_stack_fits_the_machine_and_the_request(planner, specs, gpu, driver, expected):
     plan = planner(specs, gpu, driver)
     assert stack(plan) == expected
-    assert len(planner.solves) == 1
+    # A wheel under TensorFlow 2.10 has a limit on protobuf, which conda learns only after its first solve.
+    assert len(planner.solves) == (2 if expected[0] == "2.10.1" else 1)
     assert any("PTX" in warning for warning in plan.warnings) == (expected[-1] == "jit")
 
 

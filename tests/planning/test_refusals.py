@@ -26,7 +26,7 @@ WINDOWS = {"platform": "win-64"}
         ("tensorflow=1.15 python=3.10", {}, "conflict", "3.5 to 3.7", "tensorflow=2.8 python=3.10"),
         ("tensorflow=2.10 keras=3", {}, "conflict", "keras 2.10", "tensorflow=2.10 keras"),
         ("tensorflow=2.10 cudatoolkit=10.1", {}, "conflict", "CUDA >=11.2", "tensorflow=2.10"),
-        ("tensorflow=2.10 numpy=2", {}, "conflict", "numpy<2", "tensorflow=2.20 numpy=2"),
+        ("tensorflow=2.10 numpy=2", {}, "conflict", "needs numpy <2", "tensorflow=2.20 numpy=2"),
         ("tensorflow pandas=3", {}, "conflict", "numpy", "tensorflow pandas"),
         ("tensorflow=2.10 tensorflow-hub", {}, "conflict", "--pip tensorflow-hub", "tensorflow=2.14 tensorflow-hub"),
         ("impossible", {}, "conflict", "old-core", None),

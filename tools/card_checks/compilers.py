@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-from conda_gpu.catalogue.drivers import numbers
+from conda_gpu.catalogue.drivers import version_tuple
 from conda_gpu.catalogue.library_code import Arch, LibraryCode, Targets
 from conda_gpu.catalogue.tables import table
 from conda_gpu.scanner.fatbin import read_fatbin
@@ -52,9 +52,9 @@ class Compiler:
     def variants(self, number: int) -> list[Arch]:
         """Return an architecture's plain target, and its `a` and `f` targets where this compiler has them."""
         archs = [Arch(number)]
-        if number >= 90 and numbers(self.cuda) >= (12, 0):
+        if number >= 90 and version_tuple(self.cuda) >= (12, 0):
             archs.append(Arch(number, "a"))
-        if number >= 100 and numbers(self.cuda) >= (12, 9):
+        if number >= 100 and version_tuple(self.cuda) >= (12, 9):
             archs.append(Arch(number, "f"))
         return archs
 
@@ -67,7 +67,7 @@ class Compiler:
 
     def _with_nvrtc(self, kernel: Kernel, output: Path) -> None:
         # Without this option, newer releases start the driver and write to its cache.
-        options = ["--no-cache"] if numbers(self.cuda) >= (12, 9) else []
+        options = ["--no-cache"] if version_tuple(self.cuda) >= (12, 9) else []
         ask("nvrtc_compile", self.path, SOURCE, kernel.target, output, *options, seconds=SECONDS)
 
     def _with_nvcc(self, kernel: Kernel, output: Path) -> None:
@@ -77,9 +77,13 @@ class Compiler:
         _output_of([self.path, "-fatbin", "-Xfatbin=-compress=false", code, source, "-o", output])
 
     def _with_ptxas(self, kernel: Kernel, output: Path) -> None:
-        known = [version for version, cuda in table("cuda")["ptx_isa"].items() if numbers(cuda) <= numbers(self.cuda)]
+        known = [
+            version
+            for version, cuda in table("cuda")["ptx_isa"].items()
+            if version_tuple(cuda) <= version_tuple(self.cuda)
+        ]
         source = output if kernel.is_ptx else output.with_suffix(".ptx")
-        source.write_text(PTX.format(version=max(known, key=numbers), arch=kernel.arch))
+        source.write_text(PTX.format(version=max(known, key=version_tuple), arch=kernel.arch))
         if not kernel.is_ptx:
             _output_of([self.path, f"-arch={kernel.target}", source, "-o", output])
 

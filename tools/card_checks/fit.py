@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from conda_gpu import fit
 from conda_gpu.catalogue.drivers import driver_runs
-from conda_gpu.environment.scanning import judge
-from conda_gpu.machine.answers import to_gpu
+from conda_gpu.facts.binaries import library_facts
 from conda_gpu.machine.child import Deadline, run_probe
-from conda_gpu.model import Capability, Gpu, Machine
+from conda_gpu.machine.inventory import to_gpu
+from conda_gpu.model import Capability, Gpu, Libraries, Machine
 
 from . import compilers
 from .children import CannotRun, ask
@@ -68,7 +69,8 @@ def _check_compiler(report: Report, machine: Machine, ordinal: int, compiler: Co
         try:
             with tempfile.TemporaryDirectory() as folder:
                 image = Path(folder, "kernel")
-                objections = list(judge(compiler.build(kernel, image), machine, "error", ptx_matters=True))
+                facts = library_facts([compiler.build(kernel, image)])
+                objections = list(fit.conflicts(facts, Libraries(), [machine]))
                 error = _load(ordinal, image, seconds)
         except CannotRun as problem:
             report.not_run(name.rstrip(), problem)

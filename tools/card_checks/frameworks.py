@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from conda_gpu.environment.scanning import judge
+from conda_gpu import fit
 from conda_gpu.errors import Refusal
-from conda_gpu.model import Machine
+from conda_gpu.explain.conflicts import sentence
+from conda_gpu.facts.binaries import library_facts
+from conda_gpu.model import Libraries, Machine
 from conda_gpu.scanner import LibraryCode, exempt, scan_files, support
 
 from .children import Finished, run
@@ -74,10 +76,10 @@ def scan(report: Report, part: str, folders: Sequence[Path], machine: Machine | 
             if position < SHOWN:
                 report.say(f"{'':8}{line}")
             continue
-        # NVIDIA's libraries have machine code for all that they need, and their PTX is optional.
-        objections = list(judge(library, machine, "error", ptx_matters=part != RUNTIME))
+        facts = library_facts([library], is_runtime=part == RUNTIME)
+        objections = list(fit.conflicts(facts, Libraries(), [machine]))
         if objections:
-            report.failed(line, objections[0].message)
+            report.failed(line, sentence(objections[0]))
         elif position < SHOWN:
             cards = sorted({gpu.capability for gpu in machine.gpus})
             report.passed(f"{line}; " + ", ".join(f"{support(library, card)} on {card}" for card in cards))

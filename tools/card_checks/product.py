@@ -2,6 +2,7 @@
 
 Detection, the scanner and the fit rule use none of those libraries, but they share modules with code that does.
 So a missing library is replaced by a placeholder. It can be imported from, and fails when anything in it is called.
+The catalogue does need msgspec to load, and `plain_structs` stands in for that.
 """
 
 from __future__ import annotations
@@ -14,9 +15,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
+from . import plain_structs
+
 CHECKOUT = Path(__file__).resolve().parents[2]
 DEPENDENCIES = (
-    *("chardet", "conda", "conda_package_streaming", "elftools", "filelock", "installer", "isal", "msgspec"),
+    *("chardet", "conda", "conda_package_streaming", "elftools", "filelock", "installer", "isal"),
     *("packaging", "requests", "resolvelib", "ruamel", "urllib3"),
 )
 
@@ -68,6 +71,7 @@ def make_importable() -> None:
     sys.path.insert(0, str(CHECKOUT / "plugin"))
     # Installed libraries are replaced too, because they may be too old for the plugin, or broken.
     sys.meta_path.insert(0, _Importer({name for name in DEPENDENCIES if name not in sys.modules}))
+    sys.modules.setdefault("msgspec", plain_structs)
     if sys.version_info < (3, 11) and not find_spec("tomli"):
         with suppress(ImportError):
             sys.modules["tomli"] = import_module("pip._vendor.tomli")

@@ -2,26 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
-from msgspec import Struct, convert
-
-from ..errors import Cause
-from ..model import Capability
-from ..model import Support as Support
-from .tables import table
-
-
-class CodeRow(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """The keys with which a data file lists GPU code. Each list is text such as `70 75 80`."""
-
-    sass: str
-    partial: str = ""
-    ptx: str = ""
-    ptx_isa: str | None = None
-    evidence: str = ""
+from ..model import Capability, Support
 
 
 @dataclass(frozen=True)
@@ -37,13 +20,9 @@ class Code:
     ptx_cuda: str = "0"
 
     @classmethod
-    def of(cls, row: CodeRow) -> Code:
-        ptx_cuda = table("cuda")["ptx_isa"][row.ptx_isa] if row.ptx_isa else "0"
-        return cls(_capabilities(row.sass), _capabilities(row.partial), _capabilities(row.ptx), ptx_cuda)
-
-    @classmethod
-    def from_row(cls, row: Mapping[str, Any]) -> Code:
-        return cls.of(convert({key: row[key] for key in CodeRow.__struct_fields__ if key in row}, CodeRow))
+    def parse(cls, sass: str, partial: str = "", ptx: str = "", ptx_cuda: str = "0") -> Code:
+        """Read lists of architectures as the data files give them, such as `70 75 80`."""
+        return cls(_capabilities(sass), _capabilities(partial), _capabilities(ptx), ptx_cuda)
 
     @property
     def filename(self) -> None:
@@ -67,9 +46,6 @@ class Code:
 
     def driver_cuda(self, card: Capability) -> str | None:
         return self.ptx_cuda if self.support(card) in ("partial", "jit") else None
-
-    def side(self, card: Capability) -> Cause:
-        return Cause.CARD_TOO_NEW if card > self.newest else Cause.CARD_TOO_OLD
 
 
 def _capabilities(text: str) -> tuple[Capability, ...]:

@@ -22,7 +22,7 @@ CUDA_PACKAGES = ("cudatoolkit", "cuda-version", "pytorch-cuda")
 CUDNN_PACKAGES = ("cudnn", "libcudnn")
 
 #: Compute capabilities times ten, separated by spaces: "75 80 90".
-_Architectures = Annotated[str, msgspec.Meta(pattern=r"^\d+( \d+)*$")]
+Architectures = Annotated[str, msgspec.Meta(pattern=r"^\d+( \d+)*$")]
 
 
 class Family(Row, frozen=True, eq=False):
@@ -73,12 +73,12 @@ class _CodeRow(Row, frozen=True):
     """The machine code that NVIDIA's libraries hold, for a range of CUDA versions."""
 
     cuda: str
-    sass: _Architectures
+    sass: Architectures
     evidence: str
 
     @property
     def code(self) -> Code:
-        return Code.from_row({"sass": self.sass})
+        return Code.parse(self.sass)
 
 
 class _CudnnRow(_CodeRow, frozen=True):

@@ -31,7 +31,7 @@ class _ToolkitDriver(_DriverVersions, frozen=True):
         """Return the oldest driver branch, such as 535, that reports this CUDA version."""
         if windows and self.windows_branch is not None:
             return self.windows_branch
-        return numbers(self.linux)[0]
+        return version_tuple(self.linux)[0]
 
 
 class _DriversFile(Row, frozen=True):
@@ -54,7 +54,8 @@ def _data() -> _DriversFile:
     return load("drivers", _DriversFile)
 
 
-def numbers(version: str) -> tuple[int, ...]:
+@cache
+def version_tuple(version: str) -> tuple[int, ...]:
     """Split a dotted version into numbers, so that 570.124.06 compares as newer than 570.26."""
     return tuple(int(part) for part in re.findall(r"\d+", version))
 
@@ -75,14 +76,16 @@ def parse_driver(text: str) -> str:
     return version[1]
 
 
+@cache
 def cuda_for_driver(version: str, *, windows: bool) -> str:
     """Return the CUDA version that a driver reports. A driver outside the table gets the nearest row's."""
     toolkits = _data().toolkits
-    branch = numbers(version)[0]
+    branch = version_tuple(version)[0]
     supported = [cuda for cuda, driver in toolkits.items() if driver.first_branch(windows) <= branch]
     return supported[-1] if supported else next(iter(toolkits))
 
 
+@cache
 def minimum_driver(cuda: str, *, windows: bool, full: bool) -> str:
     """Return the oldest driver that runs this CUDA's machine code. With `full`, it must also compile its PTX."""
     data = _data()
@@ -93,7 +96,7 @@ def minimum_driver(cuda: str, *, windows: bool, full: bool) -> str:
     if full or family is None:
         return row.version(windows)
     # The first toolkit of a major version may run on an older driver than NVIDIA later set for the whole major.
-    return min(row.version(windows), family.version(windows), key=numbers)
+    return min(row.version(windows), family.version(windows), key=version_tuple)
 
 
 def driver_runs(machine: Machine, cuda: str, *, full: bool) -> bool:
@@ -112,8 +115,8 @@ def driver_runs(machine: Machine, cuda: str, *, full: bool) -> bool:
     if driver.version is None or _major_minor(cuda_for_driver(driver.version, windows=windows)) != reported:
         return True
     # A bare branch, such as `535`, stands for its latest release.
-    version = numbers(driver.version)
-    return version >= numbers(minimum_driver(cuda, windows=windows, full=full))[: len(version)]
+    version = version_tuple(driver.version)
+    return version >= version_tuple(minimum_driver(cuda, windows=windows, full=full))[: len(version)]
 
 
 def last_driver(capability: Capability, *, windows: bool) -> str | None:
@@ -132,9 +135,14 @@ def can_update(machine: Machine, version: str) -> bool:
     return all(limit is None or order(version) <= order(limit) for limit in limits)
 
 
+def first_toolkit(capability: Capability) -> str | None:
+    """Return the CUDA release that introduced such a card, or None if the table does not say."""
+    return _data().introduced.get(str(capability))
+
+
 def first_driver(capability: Capability, *, windows: bool) -> str | None:
     """Return the driver of the CUDA release that introduced such a card, or None if the table does not say."""
-    cuda = _data().introduced.get(str(capability))
+    cuda = first_toolkit(capability)
     return minimum_driver(cuda, windows=windows, full=True) if cuda else None
 
 
@@ -143,13 +151,13 @@ def newest_driver(capabilities: Iterable[Capability], *, windows: bool) -> Drive
     capabilities = list(capabilities)
     jetpack_cudas = [_data().jetpack[str(capability)] for capability in capabilities if is_jetson(capability)]
     if jetpack_cudas:
-        return Driver(None, min(jetpack_cudas, key=numbers))
+        return Driver(None, min(jetpack_cudas, key=version_tuple))
     limits = [last_driver(capability, windows=windows) for capability in capabilities]
-    version = min([_data().newest.version(windows), *filter(None, limits)], key=numbers)
+    version = min([_data().newest.version(windows), *filter(None, limits)], key=version_tuple)
     return Driver(version, cuda_for_driver(version, windows=windows))
 
 
-def why_not_driven(version: str, capability: Capability, *, windows: bool) -> str | None:
+def why_unsupported(version: str, capability: Capability, *, windows: bool) -> str | None:
     """Return a clause that says why this driver does not support such a card, or None if it does."""
 
     def reported_cuda(driver: str) -> tuple[int, ...]:
@@ -170,7 +178,7 @@ def is_jetson(capability: Capability) -> bool:
 
 def numbered_for_windows(version: str) -> bool | None:
     """Return True for a Windows driver's version, False for a Linux driver's, and None if it could be either."""
-    parts = numbers(version)
+    parts = version_tuple(version)
     if len(parts) > 2 or (len(parts) == 2 and parts[1] > 99):
         return False
     linux_branches = _data().linux_branches
@@ -180,4 +188,4 @@ def numbered_for_windows(version: str) -> bool | None:
 
 
 def _major_minor(cuda: str) -> tuple[int, ...]:
-    return (*numbers(cuda), 0)[:2]
+    return (*version_tuple(cuda), 0)[:2]

@@ -38,7 +38,7 @@ RENAMED = _DATA.renamed
 GPU_SIGNS = _DATA.gpu_signs
 
 
-def is_a(kind: Literal["runtime", "compiler", "plumbing", "indirect"], name: str) -> bool:
+def is_kind(kind: Literal["runtime", "compiler", "plumbing", "indirect"], name: str) -> bool:
     """Return whether a package is of this kind. data/exports.toml describes the kinds."""
     return _matches_any(name, getattr(_DATA, kind))
 

@@ -5,24 +5,42 @@ A range of versions is in conda's syntax. A row with no `versions` holds for eve
 
 from __future__ import annotations
 
-from msgspec import Struct
+from msgspec import field
 
 from ..model import Kernels, Manager
-from .code import CodeRow
+from .code import Code
+from .cuda import Architectures, toolkit_for_ptx
 from .ranges import ANY
+from .tables import Row
 
 
-class _Row(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class CodeRow(Row, frozen=True, kw_only=True):
+    """The keys with which a row lists GPU code."""
+
+    sass: Architectures
+    partial: str = ""
+    ptx: str = ""
+    ptx_isa: str | None = None
+    evidence: str
+
+    @property
+    def code(self) -> Code:
+        ptx_cuda = toolkit_for_ptx(self.ptx_isa) if self.ptx_isa else "0"
+        assert ptx_cuda, f"cuda.toml has no PTX version {self.ptx_isa}"
+        return Code.parse(self.sass, self.partial, self.ptx, ptx_cuda)
+
+
+class _VersionedRow(Row, frozen=True, kw_only=True):
     versions: str = ANY
 
 
-class ReleaseRow(Struct, frozen=True, forbid_unknown_fields=True):
+class ReleaseRow(Row, frozen=True):
     series: str | tuple[str, ...]
     #: The oldest and the newest Python.
     python: tuple[str, str]
     cuda: str = ANY
     cudnn: str | None = None
-    companions: dict[str, str] = {}
+    companions: dict[str, str] = field(default_factory=dict)
 
 
 class WheelRow(CodeRow, frozen=True, kw_only=True):
@@ -45,7 +63,7 @@ class CondaBuildRow(CodeRow, frozen=True, kw_only=True):
     own_runtime: bool = False
 
 
-class Companion(Struct, frozen=True, forbid_unknown_fields=True):
+class Companion(Row, frozen=True):
     """A package whose version must follow the framework's."""
 
     name: str
@@ -62,24 +80,24 @@ class Companion(Struct, frozen=True, forbid_unknown_fields=True):
         return self.name, *self.other_names
 
 
-class DistributionRow(_Row, frozen=True):
+class DistributionRow(_VersionedRow, frozen=True):
     gpu: str
     cpu: str
     cpu_requires: tuple[str, ...] = ()
 
 
-class CapRow(_Row, frozen=True):
+class CapRow(_VersionedRow, frozen=True):
     requirement: str
     why: str
     manager: Manager | None = None
 
 
-class PythonLimitRow(_Row, frozen=True):
+class PythonLimitRow(_VersionedRow, frozen=True):
     feature: str
     newest: str
 
 
-class FailureRow(_Row, frozen=True):
+class FailureRow(_VersionedRow, frozen=True):
     cards: str
     what: str
     evidence: str
@@ -88,25 +106,25 @@ class FailureRow(_Row, frozen=True):
     limited: bool = False
 
 
-class FeatureNeedsRow(_Row, frozen=True):
+class FeatureNeedsRow(_VersionedRow, frozen=True):
     feature: str
     platform: str
     cards: str
     packages: tuple[str, ...]
 
 
-class SystemPackageRow(_Row, frozen=True):
+class SystemPackageRow(_VersionedRow, frozen=True):
     platform: str
     spec: str
 
 
-class VariableRow(_Row, frozen=True):
+class VariableRow(_VersionedRow, frozen=True):
     name: str
     value: str
     evidence: str
 
 
-class HintRow(Struct, frozen=True, forbid_unknown_fields=True):
+class HintRow(Row, frozen=True):
     """Advice for a platform, given either with a refusal's cause or with a kind of kernels."""
 
     platform: str
@@ -116,6 +134,6 @@ class HintRow(Struct, frozen=True, forbid_unknown_fields=True):
     kernels: Kernels | None = None
 
 
-class SelfTestTitles(Struct, frozen=True, forbid_unknown_fields=True):
+class SelfTestTitles(Row, frozen=True):
     gpu: str
     cpu: str

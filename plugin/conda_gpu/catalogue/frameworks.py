@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Protocol, TypeVar
 
 import msgspec
@@ -18,7 +19,7 @@ from .code import Code
 from .cuda import toolkit_code, toolkits
 from .framework_rows import Companion
 from .ranges import ANY, contains, order, series
-from .tables import DATA, table
+from .tables import DATA, Row, convert, table
 
 
 class _Versioned(Protocol):
@@ -53,7 +54,7 @@ class Cap:
     why: str
 
 
-class Framework(msgspec.Struct, frozen=True, eq=False, dict=True, kw_only=True, forbid_unknown_fields=True):
+class Framework(Row, frozen=True, eq=False, dict=True, kw_only=True):
     """One data file. docs/catalogue.md explains each key."""
 
     name: str
@@ -183,7 +184,7 @@ class Framework(msgspec.Struct, frozen=True, eq=False, dict=True, kw_only=True, 
                 release,
                 version,
                 "pip",
-                code=Code.of(row),
+                code=row.code,
                 cuda=row.cuda or release.cuda,
                 cudnn=row.cudnn or release.cudnn,
                 verified=release.known,
@@ -210,7 +211,7 @@ class Framework(msgspec.Struct, frozen=True, eq=False, dict=True, kw_only=True, 
         for row in rows_for(self.conda_build_rows, version):
             match = re.search(row.build, string)
             if match and contains(row.cuda, built_with):
-                code = replace(Code.of(row), ptx_cuda=built_with)
+                code = replace(row.code, ptx_cuda=built_with)
                 if row.own_runtime:
                     cudnn = f"{match['cudnn']}.*"
                 return Build(self, release, version, "conda", code, cuda, cudnn, release.known, bundled=row.own_runtime)
@@ -304,7 +305,7 @@ def listed_for(lists: Mapping[str, Iterable[str]], version: str) -> list[str]:
 @cache
 def frameworks() -> dict[str, Framework]:
     """Return every framework by its name, the default one first."""
-    loaded = [_load(path.stem) for path in sorted((DATA / "frameworks").glob("*.toml"), reverse=True)]
+    loaded = [_load(path) for path in sorted((DATA / "frameworks").glob("*.toml"), reverse=True)]
     return {each.name: each for each in sorted(loaded, key=lambda each: not each.default)}
 
 
@@ -317,5 +318,5 @@ def framework_of(name: str) -> Framework | None:
     return next((framework for framework in frameworks().values() if name in framework.all_names), None)
 
 
-def _load(name: str) -> Framework:
-    return msgspec.convert({"name": name, **table(f"frameworks/{name}")}, Framework)
+def _load(path: Path) -> Framework:
+    return convert({"name": path.stem, **table(f"frameworks/{path.stem}")}, Framework, path)

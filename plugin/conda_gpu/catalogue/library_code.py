@@ -11,8 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..model import Capability
-from .code import Support
+from ..model import Capability, Support
 
 #: This share of a library's fatbins counts as all of them, because a few always come from code that was linked in.
 _NEARLY_ALL = 0.85

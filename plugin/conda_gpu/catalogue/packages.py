@@ -32,8 +32,8 @@ _DATA = load("packages", _PackagesFile)
 SHARED = _DATA.shared
 SOURCE_ONLY = _DATA.source_only
 BACKPORTS = _DATA.backports
-FOR_THE_GPU = _DATA.for_the_gpu
-LIBPYTHON_APART = _DATA.libpython_apart
+GPU_PACKAGES = _DATA.for_the_gpu
+PYTHONS_WITHOUT_LIBPYTHON = _DATA.libpython_apart
 EMBED_PYTHON = _DATA.embed_python
 
 

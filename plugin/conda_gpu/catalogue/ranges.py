@@ -93,6 +93,6 @@ def to_pep440(versions: str) -> str:
     return ",".join(clauses)
 
 
-def is_open(versions: str) -> bool:
+def has_no_upper_bound(versions: str) -> bool:
     """Return whether a range has no upper bound."""
     return contains(versions, "9999")

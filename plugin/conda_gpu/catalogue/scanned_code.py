@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ..model import Capability, Support
+from .cuda import toolkit_for_ptx
 from .library_code import LibraryCode, needed_ptx, support
-from .tables import table
 
 # Listing the cards that a lock serves asks the same question for every driver.
 _support = lru_cache(maxsize=4096)(support)
@@ -30,4 +30,4 @@ class ScannedCode:
 
     def driver_cuda(self, card: Capability) -> str | None:
         version = needed_ptx(self.library, card) if self.support(card) != "native" else None
-        return table("cuda")["ptx_isa"].get(version) if version else None
+        return toolkit_for_ptx(version) if version else None

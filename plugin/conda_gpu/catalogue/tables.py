@@ -32,6 +32,11 @@ class DataFileError(Exception):
     """A data file does not match its model. This is a fault in conda-gpu, and not in the user's input."""
 
 
+def parse_toml(text: str) -> dict[str, Any]:
+    """Parse TOML on any supported Python. Raise ValueError if it is not valid."""
+    return tomllib.loads(text)
+
+
 @cache
 def table(name: str) -> dict[str, Any]:
     """Return the contents of `data/NAME.toml`, unchecked."""

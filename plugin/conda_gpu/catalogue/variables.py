@@ -53,7 +53,7 @@ def is_harmless(name: str, value: str) -> bool:
     return bool(_NUMBER_OR_SWITCH.fullmatch(value)) and not is_secret_name(name)
 
 
-def meant(name: str) -> str | None:
+def intended_name(name: str) -> str | None:
     """Return the variable that `name` is a misspelling of, or None."""
     if name in NAMES or name in _DATA.others:
         return None

@@ -37,7 +37,7 @@ def prefix(args: Namespace, inputs: Inputs) -> Path:
     if not (args.name or args.prefix):
         if not (inputs.project and inputs.project.name):
             raise Refusal(Cause.BAD_INPUT, "Name the environment with -n NAME, or its folder with -p PATH.")
-        settings.as_if_typed(name=inputs.project.name)
+        settings.set_arguments(name=inputs.project.name)
     return prefixes.target_prefix()
 
 

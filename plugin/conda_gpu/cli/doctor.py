@@ -75,7 +75,7 @@ def _examine(exam: Exam, args: Namespace) -> Diagnosis:
     will_mend = args.fix and diagnosis.mendable  # A mend runs the self-test itself.
     if args.no_check or will_mend:
         return diagnosis
-    with progress.working("Running the self-test"):
+    with progress.spinner("Running the self-test"):
         return diagnosing.with_self_test(exam, diagnosis)
 
 

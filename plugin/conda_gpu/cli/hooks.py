@@ -14,7 +14,7 @@ from conda.models.records import PackageRecord
 
 from ..conda_api import prefixes, settings
 from ..conda_api.index import ChannelIndex
-from ..conda_api.solves import errors_take_hints
+from ..conda_api.solve_hooks import errors_take_hints
 from ..environment.guard import record, veto
 from ..errors import Alternative, Cause, Refusal, as_typed
 from . import output

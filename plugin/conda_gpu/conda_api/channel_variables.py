@@ -10,7 +10,7 @@ from pathlib import Path
 
 from conda.base.context import context
 
-from ..scrubbing import expanded_channel
+from ..scrubbing import expand_conda_variables
 
 
 def remember() -> None:
@@ -24,4 +24,4 @@ def remember() -> None:
             texts.append(Path(path).read_text(encoding="utf-8", errors="replace"))
     for word in re.findall(r"""[^\s'",\[\]]+""", " ".join(texts)):
         if "$" in word and "://" in os.path.expandvars(word):
-            expanded_channel(word)
+            expand_conda_variables(word)

@@ -21,7 +21,7 @@ _BINARY = re.compile(r"\.(so(\.\d+)*|dll|pyd|exe|a|lib|bc|cubin|fatbin)$")
 _SOURCES = (".py", ".h", ".hpp", ".cuh", ".json", ".txt", ".yaml", ".yml", ".js")
 
 
-def unlimited(path: str) -> str:
+def long_path(path: str) -> str:
     """Return an absolute path in the form that Windows does not limit to 260 characters.
 
     TensorFlow's headers have longer paths than that.
@@ -47,7 +47,7 @@ def delete(folder: Path) -> None:
     if sys.platform == "win32":
         # conda's rm_rf hands the path to cmd.exe, which expands a %NAME% in it.
         shutil.rmtree(
-            unlimited(str(folder.absolute())), onerror=lambda _call, stuck, _error: _delete_or_move(Path(stuck))
+            long_path(str(folder.absolute())), onerror=lambda _call, stuck, _error: _delete_or_move(Path(stuck))
         )
     else:
         rm_rf(str(folder))

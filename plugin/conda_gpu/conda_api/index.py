@@ -16,7 +16,7 @@ from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
 
 from ..errors import Cause, Refusal
-from .repodata import Reach, Subdir, reachable
+from .repodata import ReachableSubset, Subdir, reachable
 
 UNREADABLE = "Cannot read the conda channels."
 
@@ -76,7 +76,7 @@ class ChannelIndex:
 
     def reachable(
         self, roots: Iterable[str], urls: Iterable[str], limits: Mapping[str, str]
-    ) -> dict[str, Reach] | None:
+    ) -> dict[str, ReachableSubset] | None:
         """Return the records that a solver needs for some names. A whole index takes longer to load than to solve."""
         return reachable(roots, {url: self._subdir(url) for url in urls}, limits)
 

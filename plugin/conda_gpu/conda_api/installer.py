@@ -34,7 +34,7 @@ from conda.models.records import PackageCacheRecord, PackageRecord
 from ..errors import Alternative, Cause, Refusal
 from ..model import Package
 from ..scrubbing import scrubbed
-from ..storage import drafted
+from ..storage import atomic_write
 from .disk import is_large_binary
 from .records import to_package
 from .settings import channel_name, with_credentials
@@ -92,14 +92,14 @@ def _check_offline(missing: Sequence[Package]) -> None:
 
 def save(package: Package, path: Path) -> Package:
     """Put a package's archive at `path`, checking its hash. Return the package with both of its hashes."""
-    if not is_whole(package, path):
+    if not has_expected_hash(package, path):
         record = cached(package)
         if record and record.is_fetched:
-            with drafted(path) as draft:
+            with atomic_write(path) as draft:
                 shutil.copyfile(record.package_tarball_full_path, draft)
     failure = ""
     for _ in range(_ATTEMPTS):
-        if not is_whole(package, path):
+        if not has_expected_hash(package, path):
             try:
                 path.unlink(missing_ok=True)
                 download(with_credentials(package.url), str(path), **_hashes(package))
@@ -265,7 +265,7 @@ def _hashes(package: Package) -> dict[str, str]:
     return {"md5": package.md5} if package.md5 else {}
 
 
-def is_whole(package: Package, path: Path) -> bool:
+def has_expected_hash(package: Package, path: Path) -> bool:
     """Return whether the file exists and has the package's hash."""
     return path.is_file() and all(compute_sum(path, kind) == value for kind, value in _hashes(package).items())
 
@@ -276,7 +276,7 @@ def _check_local(package: Package) -> None:
     conda checks only what it downloads. It records a file that it copies under whatever hash it was given.
     """
     path = Path(url_to_path(package.url)) if package.url.startswith("file:") else None
-    if path and path.is_file() and not is_whole(package, path):
+    if path and path.is_file() and not has_expected_hash(package, path):
         raise Refusal(Cause.DOWNLOAD_FAILED, f"{path} does not have the hash that is stated for it.")
 
 

@@ -18,7 +18,7 @@ from conda.models.records import PackageCacheRecord
 
 from ..errors import Cause, Refusal
 from ..scrubbing import without_credentials
-from ..storage import drafted
+from ..storage import atomic_write
 from .settings import cache_dir
 
 
@@ -44,7 +44,7 @@ def channel_of(address: str, platform: str) -> str:
     for name in (platform, "noarch"):
         entries = {record.fn: listed} if name == subdir else {}
         repodata = {"info": {"subdir": name}, section: entries}
-        with drafted(channel / name / "repodata.json") as draft:
+        with atomic_write(channel / name / "repodata.json") as draft:
             draft.write_text(json.dumps(repodata), encoding="utf-8")
     return str(channel.as_uri())
 

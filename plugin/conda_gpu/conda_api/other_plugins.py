@@ -22,10 +22,10 @@ def run_pre_commands(command: str, recorded_channels: Sequence[str] = ()) -> Non
         return
     typed = context._argparse_args.get("channel")
     if not context._argparse_args.get("override_channels"):
-        settings.as_if_typed(channel=[*(typed or ()), *recorded_channels] or typed)
+        settings.set_arguments(channel=[*(typed or ()), *recorded_channels] or typed)
     try:
         with redirect_stdout(sys.stderr if context.json else sys.stdout):
             for hook in hooks:
                 hook.action(command)
     finally:
-        settings.as_if_typed(channel=typed)
+        settings.set_arguments(channel=typed)

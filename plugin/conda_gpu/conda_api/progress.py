@@ -12,7 +12,7 @@ from conda.utils import human_bytes
 from ..model import Package
 
 
-def working(message: str) -> AbstractContextManager[object]:
+def spinner(message: str) -> AbstractContextManager[object]:
     return nullcontext() if context.json else get_spinner(message)
 
 

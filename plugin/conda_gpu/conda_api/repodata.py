@@ -135,7 +135,7 @@ class Subdir:
 
 
 @dataclass(frozen=True)
-class Reach:
+class ReachableSubset:
     """The part of a subdir that a solve can reach. It has the interface that solvers expect of a sharded index."""
 
     subdir: Subdir
@@ -151,7 +151,7 @@ class Reach:
 
 def reachable(
     roots: Iterable[str], subdirs: Mapping[str, Subdir], limits: Mapping[str, str]
-) -> dict[str, Reach] | None:
+) -> dict[str, ReachableSubset] | None:
     """Return the builds of the `roots` and of all their dependencies, for each subdir's address.
 
     `limits` maps a package to a range. A build that needs that package outside the range is left out.
@@ -159,7 +159,7 @@ def reachable(
     """
     if any(subdir.sharded or not subdir.read_by_name for subdir in subdirs.values()):
         return None
-    reached = {url: Reach(subdir) for url, subdir in subdirs.items()}
+    reached = {url: ReachableSubset(subdir) for url, subdir in subdirs.items()}
     within_limits = cache(partial(may_be_met, limits))
     # conda adds pip to Python's dependencies.
     pending = {*roots, "pip"}

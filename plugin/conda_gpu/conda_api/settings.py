@@ -48,7 +48,7 @@ def channels(recorded: Sequence[str] = ()) -> tuple[str, ...]:
     return tuple(validate_channels(configured.values()))
 
 
-def as_if_typed(**arguments: object) -> None:
+def set_arguments(**arguments: object) -> None:
     """Set options as if they were on conda's command line, for the rest of the process."""
     context.__init__(argparse_args={**context._argparse_args, **arguments})
 
@@ -62,7 +62,7 @@ def add_channels(names: Sequence[str], *, alone: bool) -> None:
     if alone and not typed:
         typed = [channel for channel in context.channels if channel != "defaults"]
     if typed:
-        as_if_typed(channel=typed, override_channels=alone and context.override_channels_enabled)
+        set_arguments(channel=typed, override_channels=alone and context.override_channels_enabled)
 
 
 def channel_name(channel: str) -> str:

@@ -44,7 +44,7 @@ class Unsolvable(Exception):
 
 def solve(
     index: ChannelIndex,
-    specs: Sequence[MatchSpec],
+    specs: Iterable[MatchSpec],
     pins: Iterable[MatchSpec],
     keep: Sequence[PackageRecord] = (),
     *,
@@ -54,6 +54,7 @@ def solve(
 
     Without `explain`, a failure comes sooner, and its text is not fit to be shown.
     """
+    specs = list(specs)
     wanted = {spec.name for spec in specs}
     # The solvers keep one spec for each name, and differ in which, so those of a name are merged first.
     merged = {spec.name: spec for spec in merge([*specs, *pins, *map(MatchSpec, context.pinned_packages)])}
@@ -66,7 +67,9 @@ def solve(
     with tempfile.TemporaryDirectory() as prefix, redirect_stdout(io.StringIO()):
         _write_prefix(Path(prefix), kept, wanted, [spec for spec in merged.values() if spec not in new])
         # A solver must be asked for something.
-        asked = new or [MatchSpec(name="pip", version=f"=={kept['pip'].version}")]
+        asked = new
+        if not new and "pip" in kept:
+            asked = [MatchSpec(name="pip", version=f"=={kept['pip'].version}")]
         attempts = _attempts(index, python, frozen_first=bool(kept), explain=explain)
         return _first_solution(index, prefix, asked, attempts, wanted, merged.keys())
 

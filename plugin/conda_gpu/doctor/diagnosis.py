@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ..environment.verdicts import Caveat
 from ..errors import Cause, Refusal
-from ..machine.local import this_platform, without_cards
+from ..machine.local import detect_host, this_platform
 from ..model import Finding, Lock, Machine, Package
 from ..scrubbing import scrubbed
 from . import inventory
@@ -107,7 +107,7 @@ def prepare(subject: Subject, machine: Machine | Refusal, lock: Lock | None) -> 
     held = found.packages
     if not any(package.name == "python" for package in held):
         held.append(Package("python", subject.view.version, "conda", ""))
-    machine, broken = (without_cards(), machine) if isinstance(machine, Refusal) else (machine, None)
+    machine, broken = (detect_host(), machine) if isinstance(machine, Refusal) else (machine, None)
     listed = Lock(this_platform(), (), tuple(held), (), (machine,))
     return Exam(subject, found, list(stacks(subject, found, listed)), machine, broken, lock)
 

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from ..scanner.elf import linking
+from ..scanner.elf import read_dynamic_section
 from .subject import View
 
 
@@ -42,9 +42,9 @@ class Loader:
         return found and found.parent.resolve() / found.name
 
     def _on_linux(self, callers: Sequence[Path]) -> list[Path]:
-        links = [linking(caller) for caller in callers]
+        links = [read_dynamic_section(caller) for caller in callers]
         runpath = [folder for link in links for folder in link.runpath]
-        inherited = () if runpath else linking(self.python.resolve()).rpath
+        inherited = () if runpath else read_dynamic_section(self.python.resolve()).rpath
         rpath = [folder for link in links for folder in link.rpath]
         return [*rpath, *inherited, *self._listed("LD_LIBRARY_PATH", "[:;]"), *runpath]
 

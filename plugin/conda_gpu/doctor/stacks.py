@@ -19,7 +19,7 @@ from ..facts.builds import builds_in
 from ..facts.locks import runtime_in
 from ..model import Lock
 from ..scanner import LibraryCode
-from ..scanner.elf import linking
+from ..scanner.elf import read_dynamic_section
 from .inventory import Inventory
 from .loader import Loader
 from .subject import Subject
@@ -101,7 +101,7 @@ def _stated(layout: Layout, build: Build, label: str) -> str | None:
 
 
 def _wanted(build: Build, binaries: list[Path], toolkit: str | None, windows: bool) -> list[str]:
-    names = [name for binary in binaries for name in linking(binary).needed if _LINKED.match(name)]
+    names = [name for binary in binaries for name in read_dynamic_section(binary).needed if _LINKED.match(name)]
     cudnn = lowest_version(build.cudnn) if build.cudnn else None
     for library in cuda.libraries(toolkit, cudnn) if toolkit else ():
         if toolkit and library.name in listed_for(build.framework.opens, build.version):

@@ -17,7 +17,7 @@ from ..conda_api.installed import read_installed
 from ..conda_api.solver import merge
 from ..facts.locks import with_serves
 from ..model import Finding, Lock
-from ..storage import drafted
+from ..storage import atomic_write
 from . import checkouts
 from .changes import Changes
 from .changing.clearing import clear
@@ -52,12 +52,12 @@ def build(
         _wire(journal, layout, changes)
         brought_along = _install_sources(journal, layout, fetched)
         _lock_and_guard(journal, layout)
-        with progress.working("Reading the GPU code in what was installed"):
+        with progress.spinner("Reading the GPU code in what was installed"):
             findings = inspect(layout)
         verdict = Verdict("failed" if any(each.severity == "error" for each in findings) else "skipped")
         if self_test and verdict.status != "failed":
             site.applied(journal)
-            with progress.working("Running the self-test"):
+            with progress.spinner("Running the self-test"):
                 verdict = check(layout)
         verdict = replace(verdict, findings=(*findings, *verdict.findings, *brought_along))
         if not (existed and verdict.status == "failed"):
@@ -79,7 +79,7 @@ def _install_packages(journal: Journal, layout: Layout, fetched: Fetched) -> Non
     conda, history = changes.added("conda"), _history(layout.lock)
     installer.link(layout.prefix, conda, history, changes.unlink, around=journalled, scratch=journal.scratch)
     if wheels := changes.added("pip"):
-        with progress.working(f"Installing {len(wheels)} wheels"):
+        with progress.spinner(f"Installing {len(wheels)} wheels"):
             install_wheels(journal, layout, wheels, fetched.wheels)
 
 
@@ -100,7 +100,7 @@ def _install_sources(journal: Journal, layout: Layout, fetched: Fetched) -> tupl
     deferred = [each for each in layout.lock.deferred if each not in fetched.changes.settled]
     if not deferred:
         return ()
-    with progress.working(f"Building and installing {', '.join(map(str, deferred))}"):
+    with progress.spinner(f"Building and installing {', '.join(map(str, deferred))}"):
         deferred, new_checkouts = checkouts.prepare(journal, deferred, fetched.changes.rebuilt)
         with journal.watching(exclusive=new_checkouts):
             install_deferred(layout, deferred, fetched.index, context.offline)
@@ -110,7 +110,7 @@ def _install_sources(journal: Journal, layout: Layout, fetched: Fetched) -> tupl
 def _lock_and_guard(journal: Journal, layout: Layout) -> None:
     files = [layout.prefix / lockfile.LOCK_PATH, *record.own_files(layout.prefix, windows=layout.windows)]
     with journal.writing(map(journal.tree.relative, files), edited=record.EDITED):
-        with drafted(layout.prefix / lockfile.LOCK_PATH) as draft:
+        with atomic_write(layout.prefix / lockfile.LOCK_PATH) as draft:
             draft.write_text(lockfile.dumps([with_serves(layout.lock)]), encoding="utf-8", newline="\n")
         record.install(layout.prefix, layout.lock)
 

@@ -16,7 +16,7 @@ from ..conda_api.activated import activated
 from ..conda_api.installed import read_installed
 from ..errors import Alternative, Cause, Refusal
 from ..model import Deferred, Finding, Lock
-from ..scrubbing import scrubbed, unscrubbed
+from ..scrubbing import expand_scrubbed_variables, scrubbed
 from ..wheels import IndexSettings
 from .guard.holds import pip_constraints
 from .layout import Layout
@@ -98,7 +98,7 @@ def _failure(layout: Layout, deferred: Sequence[Deferred], variables: Mapping[st
 
 
 def _line(each: Deferred) -> str:
-    address = unscrubbed(each.written or each.source)
+    address = expand_scrubbed_variables(each.written or each.source)
     if "://" not in address or " @ " in address:
         return address
     if not each.editable:

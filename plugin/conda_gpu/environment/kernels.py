@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import Alternative, Cause, Refusal
-from ..storage import drafted
+from ..storage import atomic_write
 
 PACKAGE = "ipykernel"
 _ARGUMENTS = ["-m", "ipykernel_launcher", "-f", "{connection_file}"]
@@ -160,7 +160,7 @@ def _write(folder: Path, spec: Mapping[str, Any]) -> None:
     file = folder / "kernel.json"
     if spec.get("env") and file.exists():  # Variables may hold secrets.
         file.chmod(0o600)
-    with drafted(file) as draft:
+    with atomic_write(file) as draft:
         draft.touch(0o600 if spec.get("env") else 0o666)
         draft.write_text(json.dumps(spec, indent=1) + "\n", encoding="ascii")
 

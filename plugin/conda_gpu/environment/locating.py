@@ -15,7 +15,7 @@ from ..conda_api.index import ChannelIndex
 from ..errors import Alternative, Cause, Refusal
 from ..model import Lock, Package
 from ..scrubbing import without_credentials
-from ..storage import drafted
+from ..storage import atomic_write
 from ..wheels import Target, WheelIndex, is_cached
 from .fetching import check_addresses, fetch_wheels
 
@@ -49,14 +49,14 @@ def gather(lock: Lock, packages: Sequence[Package], folder: Path, index: WheelIn
         wheels, files = fetch_wheels([package for package in packages if package.manager == "pip"], index)
         for package in (*(each for each in packages if each.manager == "conda"), *wheels):
             place = _place(folder, package)
-            if place.exists() and not installer.is_whole(package, place):
+            if place.exists() and not installer.has_expected_hash(package, place):
                 message = f"{place} exists, and is not the file that the lock names. It is left as it is."
                 raise Refusal(Cause.BAD_INPUT, message, [Alternative("Move it away, or name another folder.")])
             place.parent.mkdir(parents=True, exist_ok=True)
             if package.manager == "conda":
                 package = installer.save(package, place)
             elif not place.exists():
-                with drafted(place) as draft:
+                with atomic_write(place) as draft:
                     shutil.copyfile(files[package.name], draft)
             hashed[package.manager, package.name] = package
     except OSError as error:

@@ -104,7 +104,7 @@ def _users_variables(prefix: Path) -> dict[str, str]:
 
 def _from_node(outcome: Outcome, folder: Path) -> Report:
     if outcome.node is None:
-        obstacle = "no such node came free in time" if outcome.busy else outcome.last_words
+        obstacle = "no such node came free in time" if outcome.busy else outcome.output_tail
         return Report([], outcome.output, None, obstacle=obstacle)
     ending = None if outcome.status is None else _ending(outcome.status)
     return Report(_events(folder), outcome.output, ending, outcome.node, outcome.interruption)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..catalogue.frameworks import frameworks, rows_for
 from ..model import Lock
-from ..scanner.elf import linking
+from ..scanner.elf import read_dynamic_section
 from .drift import guarded_packages
 from .layout import SCRIPTS, Layout
 from .reticulate import wire_r
@@ -66,14 +66,14 @@ def _libraries(layout: Layout) -> list[Path]:
     if layout.windows:
         # cuDNN links to it, and guides tell people to put one in System32, where it would win.
         return [*layout.conda_libraries.glob("zlibwapi.dll"), *paths] if paths else []
-    linking.cache_clear()  # The install may have replaced files that the doctor read before it.
+    read_dynamic_section.cache_clear()  # The install may have replaced files that the doctor has read.
     waiting = {path.name: path for path in paths}
     ordered: list[Path] = []
 
     def add(name: str) -> None:
         path = waiting.pop(name, None)
         if path:
-            for needed in linking(path).needed:
+            for needed in read_dynamic_section(path).needed:
                 add(needed)
             ordered.append(path)
 

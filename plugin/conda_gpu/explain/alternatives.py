@@ -80,7 +80,7 @@ def _for_unknown_name(problem: Problem, item: Item) -> Iterator[_Edit]:
 
     known = [name for each in frameworks().values() for name in each.names]
     known += [companion.name for each in frameworks().values() for companion in each.companions]
-    known += ["python", *cuda.CUDA_PACKAGES, *cuda.CUDNN_PACKAGES, *packages.FOR_THE_GPU, *packages.SHARED]
+    known += ["python", *cuda.CUDA_PACKAGES, *cuda.CUDNN_PACKAGES, *packages.GPU_PACKAGES, *packages.SHARED]
     alike = difflib.get_close_matches(item.name, known, n=1, cutoff=_ALIKE)
     # A misspelt name on the wheel index may be a stranger's trap, so it is never suggested.
     if alike and alike[0] != item.name and item.text.lower().startswith(item.name):

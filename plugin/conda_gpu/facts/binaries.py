@@ -11,7 +11,7 @@ from ..catalogue.scanned_code import ScannedCode
 from ..conda_api import settings
 from ..model import GpuFacts
 from ..scanner import LibraryCode, exempt
-from ..scanner.remembered import scan_remembered
+from ..scanner.cached import scan_cached
 from ..storage import Cache
 
 _THREADS = 4
@@ -26,7 +26,7 @@ def scan_libraries(files: Sequence[Path]) -> list[LibraryCode]:
     cache = Cache(folder / "scans-v1") if folder else None
     # Half of the time goes in waiting for the disk.
     with ThreadPoolExecutor(_THREADS) as pool:
-        found = pool.map(partial(scan_remembered, cache=cache), dict.fromkeys(path.resolve() for path in files))
+        found = pool.map(partial(scan_cached, cache=cache), dict.fromkeys(path.resolve() for path in files))
         return [library for library in found if library and not exempt(library)]
 
 

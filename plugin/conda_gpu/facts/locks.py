@@ -9,7 +9,7 @@ from conda.models.match_spec import MatchSpec
 
 from .. import fit
 from ..catalogue import cuda
-from ..catalogue.drivers import cuda_for_driver, minimum_driver, numbers
+from ..catalogue.drivers import cuda_for_driver, minimum_driver, version_tuple
 from ..catalogue.frameworks import Build, framework_of, frameworks
 from ..catalogue.ranges import ANY, contains, lowest_version, order
 from ..conda_api.dependencies import needs
@@ -111,7 +111,7 @@ def with_serves(lock: Lock) -> Lock:
         return not any(_conflicts(lock, machine))
 
     floors = {minimum_driver(each, windows=windows, full=full) for each in cuda.toolkits() for full in (False, True)}
-    drivers = sorted(floors, key=numbers)
+    drivers = sorted(floors, key=version_tuple)
     own_cards = tuple(gpu for machine in lock.machines for gpu in machine.gpus)
     driver = next((version for version in drivers if fits(version, own_cards)), None)
     capabilities = tuple(str(each) for each in _CAPABILITIES if fits(drivers[-1], (Gpu("", each),)))

@@ -20,7 +20,7 @@ from ruamel.yaml import YAML, YAMLError
 from ..catalogue.frameworks import frameworks
 from ..errors import Cause, Refusal
 from ..model import Deferred, Lock, Package
-from ..scrubbing import unscrubbed, without_credentials
+from ..scrubbing import expand_scrubbed_variables, without_credentials
 from . import foreign
 from .record import with_record
 from .schema import FORMAT, Record
@@ -213,7 +213,7 @@ def _check_complete(lock: Lock) -> None:
 
 def _usable(address: str) -> str:
     """Fill in an address's variables. Passwords come from this machine's own settings, and never from a lock."""
-    return without_credentials(unscrubbed(address))
+    return without_credentials(expand_scrubbed_variables(address))
 
 
 def _text(value: object) -> str:

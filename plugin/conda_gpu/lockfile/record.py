@@ -14,7 +14,7 @@ from ..catalogue.cuda import runtime_of
 from ..catalogue.variables import is_harmless
 from ..documents import from_document, to_document
 from ..model import Deferred, Lock, Manager, Origin, Package, Request, RequestEntry, Serves, Variable
-from ..scrubbing import scrubbed, unscrubbed
+from ..scrubbing import expand_scrubbed_variables, scrubbed
 from . import facts
 from .schema import FORMAT, DeferredRecord, PlatformRecord, ProjectRecord, Record, RequestRecord, ServesRecord
 
@@ -122,7 +122,7 @@ def _request(record: Record, part: PlatformRecord, stored: RequestRecord) -> Req
     texts += [(text, "pip") for text in (record.pip if part.pip is None else part.pip)]
     entries = tuple(
         RequestEntry(
-            unscrubbed(text),
+            expand_scrubbed_variables(text),
             manager,
             gpu="any" if position in stored.any_build else "required",
             dated=position in stored.dated,
@@ -150,7 +150,7 @@ def _project_record(origin: Origin, folder: Path | None) -> ProjectRecord:
 
 def _origin(record: ProjectRecord, folder: Path) -> Origin:
     files = tuple(_absolute(name, folder) for name in record.files)
-    specs = tuple(map(unscrubbed, record.specs))
+    specs = tuple(map(expand_scrubbed_variables, record.specs))
     return Origin(files, record.templates, specs, record.pip, record.nvcc, record.digest)
 
 

@@ -9,9 +9,8 @@ from ..catalogue import cuda, drivers, filenames
 from ..catalogue.cards import identify
 from ..catalogue.code import Code
 from ..catalogue.ranges import series
-from ..catalogue.tables import table as catalogue
-from ..catalogue.variables import meant
-from ..errors import Cause, Refusal
+from ..catalogue.variables import intended_name
+from ..errors import Refusal
 from ..model import Capability
 
 # Current builds of every framework support this capability. So a card that fails is too new if it is above this,
@@ -46,7 +45,7 @@ def deduce(facts: Mapping[str, str]) -> set[str]:
         deductions.add("card-past-cuda")
     elif toolkit and cuda.toolkit_failure(toolkit, card):
         return deductions | {"card-past-cuda", "card-newer"}
-    if card < Capability(7, 5) and drivers.numbers(facts.get("cudnn", "0")) >= (9, 11):
+    if card < Capability(7, 5) and drivers.version_tuple(facts.get("cudnn", "0")) >= (9, 11):
         deductions.add("card-lacks-cudnn")
 
     if facts.get("capabilities"):
@@ -63,7 +62,7 @@ def deduce(facts: Mapping[str, str]) -> set[str]:
 def _driver_is_too_old(driver: str, toolkit: str) -> bool:
     """Tell whether the driver's branch is below the toolkit's minimum on both Linux and Windows."""
     minimums = [drivers.minimum_driver(toolkit, windows=windows, full=False) for windows in (False, True)]
-    return all(drivers.numbers(driver)[0] < drivers.numbers(minimum)[0] for minimum in minimums)
+    return all(drivers.version_tuple(driver)[0] < drivers.version_tuple(minimum)[0] for minimum in minimums)
 
 
 def _toolkit_mismatch(toolkit: str, card: Capability) -> str | None:
@@ -79,7 +78,7 @@ def _compare_with_build(capabilities: str, card: Capability) -> str:
 
 
 def _newer_or_older(code: Code, card: Capability) -> str:
-    return "card-newer" if code.side(card) is Cause.CARD_TOO_NEW else "card-older"
+    return "card-newer" if card > code.newest else "card-older"
 
 
 def message_facts(shared: Mapping[str, str], matches: Sequence[Mapping[str, str]]) -> dict[str, str]:
@@ -97,16 +96,16 @@ def message_facts(shared: Mapping[str, str], matches: Sequence[Mapping[str, str]
     card = _capability(facts)
     if card:
         facts["capability"] = str(card)
-        facts["first_cuda"] = catalogue("drivers")["introduced"].get(str(card), "")
+        facts["first_cuda"] = drivers.first_toolkit(card) or ""
         facts["last_cuda"] = _last_toolkit(card)
     needed = facts.get("needed_cuda", facts.get("cuda"))
     if needed:
         linux = drivers.minimum_driver(needed, windows=False, full=True)
         windows = drivers.minimum_driver(needed, windows=True, full=True)
         facts["least_driver"] = f"CUDA {needed} goes with driver {linux} on Linux and {windows} on Windows"
-    facts["meant"] = meant(facts.get("misspelt", "")) or ""
+    facts["meant"] = intended_name(facts.get("misspelt", "")) or ""
     facts["built_series"] = series(facts["built"]) if "built" in facts else ""
-    facts["ptx_cuda"] = catalogue("cuda")["ptx_isa"].get(facts.get("ptx"), "")
+    facts["ptx_cuda"] = cuda.toolkit_for_ptx(facts.get("ptx", "")) or ""
     return {name: value for name, value in facts.items() if value}
 
 

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import sys
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
+from ..catalogue.tables import parse_toml
 from ..errors import Cause
 from ..model import Severity
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 DATA = Path(__file__).parent / "data"
 
@@ -88,8 +83,8 @@ class Wordings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 def load(path: Path, model: type[_Model]) -> _Model:
     """Read a TOML file into `model`. Raises ValueError, which names the file, if the contents do not fit."""
     try:
-        return msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8")), model)
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        return msgspec.convert(parse_toml(path.read_text(encoding="utf-8")), model)
+    except (ValueError, msgspec.ValidationError) as error:
         raise ValueError(f"{path.name}: {error}") from None
 
 

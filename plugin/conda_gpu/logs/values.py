@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from ..catalogue.cards import identify
 from ..catalogue.cuda import cudnn_version
-from ..catalogue.variables import CHOICES, meant
+from ..catalogue.variables import CHOICES, intended_name
 from ..errors import Refusal
 
 
@@ -52,7 +52,7 @@ def _card(written: str) -> str | None:
 
 def _misspelt(written: str) -> str | None:
     # A name in lower case is some program's own option, not an environment variable.
-    return written if written.isupper() and meant(written) else None
+    return written if written.isupper() and intended_name(written) else None
 
 
 def _bad_order(written: str) -> str | None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..errors import Refusal
 from ..model import Machine
 from .files import read_computers
-from .local import detect, without_cards
+from .local import detect, detect_host
 from .options import Options, apply_options, assume_platform, parse_options, require_supported
 from .slurm import Cluster, survey
 from .smi import Listing
@@ -45,7 +45,7 @@ def choose_machines(
         return tuple(machines)
     if gpus:
         return (apply_options(assume_platform(options, options.gpus), options),)
-    here = detect() if need_gpu else without_cards()
+    here = detect() if need_gpu else detect_host()
     if options.driver or options.platform or options.glibc:
         return (apply_options(here, options),)
     if not need_gpu:

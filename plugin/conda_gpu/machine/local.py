@@ -15,7 +15,9 @@ from ..catalogue.drivers import first_driver, last_driver, newest_driver
 from ..errors import Alternative, Cause, Refusal
 from ..model import Capability, Driver, Gpu, Machine
 from . import pci, probe
-from .answers import (
+from .child import Crashed, Deadline, Hung, configured_time_limit, run_probe
+from .faults import driver_broken
+from .inventory import (
     CUDA_BUSY,
     CUDA_NO_DEVICE,
     CUDA_STUB_LIBRARY,
@@ -25,9 +27,7 @@ from .answers import (
     take_inventory,
     working_cards,
 )
-from .child import Crashed, Deadline, Hung, configured_time_limit, run_probe
-from .faults import driver_broken
-from .visibility import MIG_NOTE, VARIABLE, visible_by_cuda, visible_by_variable
+from .visibility import MIG_NOTE, VISIBLE_DEVICES, visible_by_cuda, visible_by_variable
 
 _CONTAINER_FILES = (Path("/.dockerenv"), Path("/run/.containerenv"))
 _CONTAINER_NOTE = "This container was started without the host's NVIDIA cards."
@@ -37,10 +37,10 @@ _VALID_ORDERS = ("FASTEST_FIRST", "PCI_BUS_ID")
 #: The reasons why a healthy driver may show no card. A key is the start of one of a machine's notes.
 #: Its value is the cause, the first sentence and the fix for the refusal.
 _OBSTACLES = {
-    VARIABLE: (
+    VISIBLE_DEVICES: (
         Cause.HIDDEN_GPU,
-        f"{VARIABLE} hides every card.",
-        f"Unset {VARIABLE}, or set it to the number of a card, counting from 0.",
+        f"{VISIBLE_DEVICES} hides every card.",
+        f"Unset {VISIBLE_DEVICES}, or set it to the number of a card, counting from 0.",
     ),
     _CONTAINER_NOTE: (
         Cause.HIDDEN_GPU,
@@ -70,7 +70,7 @@ def this_platform() -> str:
     return f"{system}-{platform.machine().replace('x86_64', '64')}"
 
 
-def without_cards() -> Machine:
+def detect_host() -> Machine:
     """Describe this computer without touching the driver."""
     host = probe.host()
     return Machine(this_platform(), None, (), host["glibc"], host["avx"], host["wsl"], local=True)
@@ -81,7 +81,7 @@ def detect(*, time_limit: float | None = None) -> Machine:
 
     `time_limit` is the total number of seconds to wait for the driver. By default it comes from conda's settings.
     """
-    machine = without_cards()
+    machine = detect_host()
     cuda = _read_override("CONDA_OVERRIDE_CUDA", r"(\d\d?)(?:\.(\d\d?))?(?:\.\d+)?", "12.4")
     arch = _read_override("CONDA_OVERRIDE_CUDA_ARCH", r"(\d\d?)\.(\d)[af]?", "8.6")
     for name, value in ("CONDA_OVERRIDE_CUDA", cuda), ("CONDA_OVERRIDE_CUDA_ARCH", arch):
@@ -182,10 +182,10 @@ def _probe_all_sources(environment: Mapping[str, str], deadline: Deadline) -> di
 
 def _with_hidden_cards(report: dict[str, Any], deadline: Deadline) -> dict[str, Any]:
     """Ask CUDA again without the variables that can hide cards, if NVML could not give the complete list."""
-    may_hide_cards = VARIABLE in os.environ or _ORDER_VARIABLE in os.environ
+    may_hide_cards = VISIBLE_DEVICES in os.environ or _ORDER_VARIABLE in os.environ
     if nvml_knows_the_cards(report) or not report["cuda"] or not may_hide_cards:
         return report
-    answer = run_probe(["cuda"], _environment_without(VARIABLE, _ORDER_VARIABLE), deadline)["cuda"]
+    answer = run_probe(["cuda"], _environment_without(VISIBLE_DEVICES, _ORDER_VARIABLE), deadline)["cuda"]
     return {**report, "cuda": answer} if working_cards(answer) else report
 
 
@@ -205,7 +205,7 @@ def _usable_cards(inventory: Inventory, report: dict[str, Any], deadline: Deadli
         return [], [f"{_STUB_NOTE}: {answer['library'] or 'libcuda'}."]
     cards = working_cards(answer)
     none_listed = code == CUDA_NO_DEVICE or answer.get("cards") == []
-    if cards or (none_listed and (VARIABLE in os.environ or inventory.mig)):
+    if cards or (none_listed and (VISIBLE_DEVICES in os.environ or inventory.mig)):
         return visible_by_cuda(inventory, cards)
     if _order_stops_cuda(deadline):
         return [], [f"{_ORDER_VARIABLE} is {os.environ[_ORDER_VARIABLE]!r}, which CUDA rejects."]

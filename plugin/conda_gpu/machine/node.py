@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from ..documents import to_document
 from ..errors import Refusal
-from .local import detect, without_cards
+from .local import detect, detect_host
 
 
 def main(*, need_gpu: bool, time_limit: float) -> None:
@@ -20,9 +20,9 @@ def main(*, need_gpu: bool, time_limit: float) -> None:
     for name in ("CONDA_OVERRIDE_CUDA", "CONDA_OVERRIDE_CUDA_ARCH"):
         os.environ.pop(name, None)
     try:
-        machine = detect(time_limit=time_limit) if need_gpu else without_cards()
+        machine = detect(time_limit=time_limit) if need_gpu else detect_host()
     except Refusal as refusal:
-        machine = replace(without_cards(), notes=(refusal.message,))
+        machine = replace(detect_host(), notes=(refusal.message,))
     print(json.dumps({"machine": to_document(machine), "notes": machine.notes}))
 
 

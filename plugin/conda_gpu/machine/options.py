@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..catalogue.cards import identify, needs_arm
-from ..catalogue.drivers import cuda_for_driver, newest_driver, numbered_for_windows, parse_driver, why_not_driven
+from ..catalogue.drivers import cuda_for_driver, newest_driver, numbered_for_windows, parse_driver, why_unsupported
 from ..errors import Cause, Refusal
 from ..model import PLATFORMS, Driver, Gpu, Machine
 from .local import this_platform
@@ -153,7 +153,7 @@ def _unsupported_card_notes(machine: Machine) -> list[str]:
         return []
     notes = []
     for gpu in dict.fromkeys(machine.gpus):
-        reason = why_not_driven(machine.driver.version, gpu.capability, windows=machine.windows or machine.wsl)
+        reason = why_unsupported(machine.driver.version, gpu.capability, windows=machine.windows or machine.wsl)
         if reason:
             notes.append(f"Driver {machine.driver.version} cannot drive {gpu.name}: {reason}.")
     return notes

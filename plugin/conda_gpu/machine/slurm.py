@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..catalogue.cards import identify, needs_arm
-from ..catalogue.drivers import numbers, why_not_driven
+from ..catalogue.drivers import version_tuple, why_unsupported
 from ..documents import from_document
 from ..errors import Alternative, Cause, Refusal
 from ..model import Gpu, Machine
@@ -142,7 +142,7 @@ def _require_accepted(outcomes: Sequence[Outcome]) -> None:
             Alternative("Check --account, --time and --srun-option, and name a partition that you may use."),
             Alternative(f"The nodes must see this conda, in {sys.prefix}."),
         ]
-        raise Refusal(Cause.BAD_INPUT, f"srun could not start the probe: {outcomes[0].last_words}.", alternatives)
+        raise Refusal(Cause.BAD_INPUT, f"srun could not start the probe: {outcomes[0].output_tail}.", alternatives)
 
 
 def _parse_answer(outcome: Outcome) -> Machine | None:
@@ -165,14 +165,14 @@ def _why_not_probed(kind: NodeKind, outcome: Outcome | None, answer: Machine | N
     elif outcome.busy:
         reason = f"it is busy, and did not come free in {wait} s (--slurm-wait sets that time)"
     else:
-        reason = outcome.interruption or outcome.last_words
+        reason = outcome.interruption or outcome.output_tail
     return f"{kind.title} was not probed: {reason}."
 
 
 def _inferred_machine(kind: NodeKind, gpu: Gpu, similar: Sequence[Machine]) -> Machine:
     """Describe a node that has this card, assuming the oldest glibc and processor among the `similar` nodes."""
     platform = "linux-aarch64" if needs_arm(gpu) else this_platform()
-    glibc = min((machine.glibc for machine in similar if machine.glibc), key=numbers, default=None)
+    glibc = min((machine.glibc for machine in similar if machine.glibc), key=version_tuple, default=None)
     return Machine(platform, None, (gpu,), glibc, all(machine.avx for machine in similar), label=kind.nodes[0])
 
 
@@ -182,11 +182,11 @@ def _with_lowest_driver(machine: Machine, others: Sequence[Machine]) -> Machine:
     drivers = {}
     for other in others:
         driver = other.driver
-        if driver and driver.version and not why_not_driven(driver.version, capability, windows=False):
+        if driver and driver.version and not why_unsupported(driver.version, capability, windows=False):
             drivers[driver.version] = driver
     if not drivers:
         return machine
-    lowest = min(drivers, key=numbers)
+    lowest = min(drivers, key=version_tuple)
     note = (
         f"Assuming driver {lowest} for node {machine.label}, the lowest seen on other nodes. Use --driver to change it."
     )

@@ -76,7 +76,7 @@ class Outcome:
         return f"it was {verb} {found[2].strip('*').lower()}".strip()
 
     @property
-    def last_words(self) -> str:
+    def output_tail(self) -> str:
         """Return the end of the output on one line. If there was no output, say how the job ended."""
         lines = [line.strip().rstrip(".") for line in self.output.splitlines() if line.strip()]
         tail = "; ".join(lines[-3:])[-600:]

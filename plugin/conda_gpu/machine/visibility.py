@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..model import Gpu
-from .answers import Inventory, to_gpu
+from .inventory import Inventory, to_gpu
 
-VARIABLE = "CUDA_VISIBLE_DEVICES"
+VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
 #: The start of the note about a card that MIG hides.
 MIG_NOTE = "Multi-Instance GPU (MIG) mode is on"
 
@@ -29,17 +29,17 @@ def visible_by_cuda(inventory: Inventory, listed: Sequence[dict[str, Any]]) -> t
         hidden.remove(index)
         # Prefer NVML's entry, which has the free memory. Only CUDA has the name and memory of a MIG instance.
         shown.append((index, inventory.gpus[index] if inventory.gpus[index].name == gpu.name else gpu))
-    if VARIABLE not in os.environ:
+    if VISIBLE_DEVICES not in os.environ:
         shown.sort(key=lambda pair: pair[0])
     return [gpu for _, gpu in shown], _hidden_card_notes(inventory, hidden)
 
 
 def visible_by_variable(inventory: Inventory) -> tuple[list[Gpu], list[str]]:
     """Return the cards that CUDA_VISIBLE_DEVICES selects, and notes on the others. Use this if CUDA cannot say."""
-    if VARIABLE not in os.environ:
+    if VISIBLE_DEVICES not in os.environ:
         return inventory.gpus, []
     order_known = os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" or len(set(inventory.gpus)) == 1
-    indexes = visible_indexes(os.environ[VARIABLE], inventory.uuids, order_known=order_known)
+    indexes = visible_indexes(os.environ[VISIBLE_DEVICES], inventory.uuids, order_known=order_known)
     if indexes is None:
         return inventory.gpus, [f"{_setting()} may hide some cards. CUDA could not say which, so all of them count."]
     hidden = [index for index in range(len(inventory.gpus)) if index not in indexes]
@@ -60,7 +60,7 @@ def _same_card(inventory: Inventory, among: Sequence[int], seen: Gpu, uuid: str 
 
 
 def _hidden_card_notes(inventory: Inventory, hidden: Sequence[int]) -> list[str]:
-    if VARIABLE in os.environ:
+    if VISIBLE_DEVICES in os.environ:
         reason = f"{_setting()} hides"
     elif inventory.mig:
         reason = f"{MIG_NOTE}, so CUDA does not show"
@@ -71,7 +71,7 @@ def _hidden_card_notes(inventory: Inventory, hidden: Sequence[int]) -> list[str]
 
 
 def _setting() -> str:
-    return f'{VARIABLE}="{os.environ[VARIABLE]}"'
+    return f'{VISIBLE_DEVICES}="{os.environ[VISIBLE_DEVICES]}"'
 
 
 def visible_indexes(value: str, uuids: Sequence[str | None], *, order_known: bool) -> list[int] | None:

@@ -82,7 +82,7 @@ class _Sorter:
                 self._add(entry, items[entry.name])
 
     def _is_overridden(self, item: Item) -> bool:
-        key = "cuda" if exports.is_a("compiler", item.name) else item.key
+        key = "cuda" if exports.is_kind("compiler", item.name) else item.key
         return key in self._overridden
 
     def _add_constraint(self, entry: Entry, item: Item) -> None:
@@ -112,7 +112,7 @@ class _Sorter:
             self.others.append(_on_its_own_channel(self._context, entry))
         elif entry.archive:
             self.stack.append(_on_its_own_channel(self._context, entry))
-        elif item.role != "other" or exports.is_a("compiler", entry.name):
+        elif item.role != "other" or exports.is_kind("compiler", entry.name):
             self.stack.append(entry)
         elif why := self._why_unwanted(entry):
             self.settled.append(left_out(entry, why))
@@ -123,9 +123,9 @@ class _Sorter:
         context = self._context
         if system := exports.other_system(entry.name, context.platform):
             return f"since they are for {system}, and this is {context.platform}"
-        if exports.is_a("runtime", entry.name) and (self._has_framework or context.command_line.cpu):
+        if exports.is_kind("runtime", entry.name) and (self._has_framework or context.command_line.cpu):
             return GETS_ITS_OWN_CUDA
-        if entry.exported and exports.is_a("plumbing", entry.name):
+        if entry.exported and exports.is_kind("plumbing", entry.name):
             return "since they belong to the installation that was exported. What is needed of them comes by itself"
         return None
 

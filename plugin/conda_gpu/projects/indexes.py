@@ -15,11 +15,11 @@ from ..catalogue.frameworks import Framework, frameworks
 from ..conda_api import settings
 from ..errors import Alternative, Cause, Refusal
 from ..model import Lock
-from ..scrubbing import expanded, scrubbed
+from ..scrubbing import expand_pip_variables, scrubbed
 from ..solver.request import parse
 from ..wheels import IndexSettings, WheelIndex, pip_settings
 from ..wheels.addresses import is_local, local_path
-from ..wheels.routing import Location, RoutedIndex, Routes, alone
+from ..wheels.routing import Location, RoutedIndex, Routes, settings_for_only
 from .context import with_marker
 from .files import Entry, Index, Project, Tie
 from .inputs import Inputs
@@ -89,7 +89,7 @@ class _Adder:
         wheels = [entry for entry in entries if entry.address]
         self.chosen = replace(
             self.chosen,
-            addresses=tuple(expanded(entry.address) for entry in wheels),
+            addresses=tuple(expand_pip_variables(entry.address) for entry in wheels),
             hashes=frozenset(digest for entry in entries for digest in entry.hashes),
         )
         for entry in entries:
@@ -172,7 +172,7 @@ class _Adder:
         if not _is_released(each):
             self._project.notes.append(f"{each.place}: a release for CUDA is taken, and not a build from {each}.")
         self._state_variant(each, framework, "")
-        if refusal := _failure(alone(self.chosen, Location(address)), first):
+        if refusal := _failure(settings_for_only(self.chosen, Location(address)), first):
             self._skip(each, refusal)
         else:
             self.chosen = replace(self.chosen, project_indexes={**self.chosen.project_indexes, **names})
@@ -191,7 +191,7 @@ class _Adder:
             raise Refusal(Cause.BAD_INPUT, message, [Alternative(location.advice)])
         if _PUBLIC_PAGES.match(each.address):
             name = next((entry.name for entry in self._project.entries if entry.kind == "pip"), "pip")
-            if refusal := _failure(alone(self.chosen, location), name):
+            if refusal := _failure(settings_for_only(self.chosen, location), name):
                 self._skip(each, refusal)
                 return False
         return True

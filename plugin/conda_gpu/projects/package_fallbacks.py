@@ -174,7 +174,7 @@ class PackageFallbacks:
         """Return the requirement for the wheel of a conda package, if the index has one."""
         specifier = to_pep440(versions)
         is_translatable = bool(specifier) or versions == ANY
-        if name in packages.FOR_THE_GPU or not is_translatable or not re.fullmatch(r"[^\W_][\w.-]*\w", name):
+        if name in packages.GPU_PACKAGES or not is_translatable or not re.fullmatch(r"[^\W_][\w.-]*\w", name):
             return None
         texts = [f"{packages.wheel_name(name)}{specifier}"]
         if re.fullmatch(r"==\d+\.\d+\.\d+", specifier):

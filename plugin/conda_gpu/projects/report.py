@@ -41,7 +41,7 @@ def _unfitted(lock: Lock, request: ParsedRequest) -> Iterator[str]:
         yield "The files name no framework, and none is added. Name one on the command line to have it fitted."
     if lock.stacks and not request.cpu:
         for item in request.of("other"):
-            if item.name in packages.FOR_THE_GPU and item.entry.gpu == "any":
+            if item.name in packages.GPU_PACKAGES and item.entry.gpu == "any":
                 yield f"{item.name} may be a CPU build. Name it on the command line to get one for the GPU."
     for deferred in lock.deferred:
         if framework_of(deferred.name):

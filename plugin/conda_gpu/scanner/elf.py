@@ -12,7 +12,7 @@ from elftools.elf.elffile import ELFFile
 
 
 @dataclass(frozen=True)
-class Linking:
+class DynamicSection:
     needed: tuple[str, ...] = ()
     #: The RPATH folders are searched before LD_LIBRARY_PATH. The libraries that the file loads inherit them.
     rpath: tuple[Path, ...] = ()
@@ -21,14 +21,14 @@ class Linking:
 
 
 @cache
-def linking(path: Path) -> Linking:
+def read_dynamic_section(path: Path) -> DynamicSection:
     """Read a file's dynamic section. The result is empty if the file is not ELF, or cannot be read."""
     try:
         with path.open("rb") as file:
             dynamic = (each for each in ELFFile(file).iter_segments() if isinstance(each, DynamicSegment))
             tags = [tag for segment in dynamic for tag in segment.iter_tags()]
     except (OSError, ELFError, ValueError, OverflowError):
-        return Linking()
+        return DynamicSection()
 
     def folders(kind: str) -> tuple[Path, ...]:
         search_path = ":".join(getattr(tag, kind, "") for tag in tags)
@@ -40,5 +40,5 @@ def linking(path: Path) -> Linking:
     runpath = folders("runpath")
     if runpath:
         # The loader ignores the RPATH of a file that has a RUNPATH.
-        return Linking(needed, runpath=runpath)
-    return Linking(needed, rpath=folders("rpath"))
+        return DynamicSection(needed, runpath=runpath)
+    return DynamicSection(needed, rpath=folders("rpath"))

@@ -44,7 +44,7 @@ def gpu_items(problem: Problem) -> list[Item]:
         if not item.spec or item.entry.gpu != "required":
             continue
         records = problem.channels.matching(item.spec)
-        if item.name not in packages.FOR_THE_GPU:
+        if item.name not in packages.GPU_PACKAGES:
             records = _newest(records)
         if any(map(uses_cuda, records)):
             found.append(item)

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from ..catalogue import cuda, packages
 from ..catalogue.frameworks import Build, applies
-from ..catalogue.ranges import ANY, NONE, contains, intersect, is_open, order, overlap
+from ..catalogue.ranges import ANY, NONE, contains, has_no_upper_bound, intersect, order, overlap
 from ..conflicts import (
     Conflict,
     ConflictError,
@@ -214,7 +214,7 @@ def _cutoff_for_dated_wheels(
     """Return the date that dated wheels prefer. There is one only if the request holds every framework back."""
     dates = []
     for candidate, cutoff in zip(candidates, cutoffs, strict=True):
-        if is_open(problem.request.about(candidate.build.framework).versions("framework")):
+        if has_no_upper_bound(problem.request.about(candidate.build.framework).versions("framework")):
             return None
         built = candidate.record.get("timestamp", 0) if candidate.record else 0
         dates.append(datetime.fromtimestamp(built, timezone.utc) + GRACE if built else cutoff)

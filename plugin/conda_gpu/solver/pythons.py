@@ -77,7 +77,7 @@ class Pythons:
 
     def _library_is_apart(self, python: str) -> bool:
         # Windows' python.exe cannot run without its DLL, so there the two are one package.
-        return contains(packages.LIBPYTHON_APART, python) and not self._problem.windows
+        return contains(packages.PYTHONS_WITHOUT_LIBPYTHON, python) and not self._problem.windows
 
     @cached_property
     def _embedder(self) -> str | None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from .. import fit
 from ..catalogue import cuda, packages
 from ..catalogue.frameworks import Build, Framework
-from ..catalogue.ranges import ANY, from_pep440, intersect, is_open, overlap
+from ..catalogue.ranges import ANY, from_pep440, has_no_upper_bound, intersect, overlap
 from ..conda_api.dependencies import needs
 from ..conflicts import (
     Conflict,
@@ -139,7 +139,9 @@ def _companion_conflict(request: ParsedRequest, build: Build) -> Conflict | None
             continue
         versions = build.release.companions.get(companion.name)
         # A release that brings its own companion cannot keep a pin on it. It is passed over if others are allowed.
-        pin_is_lost = versions == "" and asked.versions("companion") != ANY and is_open(asked.versions("framework"))
+        pin_is_lost = (
+            versions == "" and asked.versions("companion") != ANY and has_no_upper_bound(asked.versions("framework"))
+        )
         if versions is None or pin_is_lost:
             return Conflict(Cause.CONFLICT, NoCompanion(companion.name))
         if versions and not overlap(versions, asked.versions("companion").partition("+")[0]):

@@ -83,8 +83,8 @@ class RoutedIndex(WheelIndex):
 
         self.routes = routes
         self._configured = open_index(settings)
-        self._remembered = open_index(alone(settings, None))
-        self._by_location = {each: open_index(alone(combined, each)) for each in (*additional, *tied_to)}
+        self._remembered = open_index(settings_for_only(settings, None))
+        self._by_location = {each: open_index(settings_for_only(combined, each)) for each in (*additional, *tied_to)}
         releases = (project_and_version(file_name(address)) for address in settings.addresses)
         self._by_address = {release[0] for release in releases if release}
 
@@ -165,7 +165,7 @@ class RoutedIndex(WheelIndex):
             raise Refusal(refusal.cause, refusal.message, [Alternative(location.advice)]) from None
 
 
-def alone(settings: IndexSettings, location: Location | None) -> IndexSettings:
+def settings_for_only(settings: IndexSettings, location: Location | None) -> IndexSettings:
     """Return settings whose only source is this location."""
     bare = replace(settings, extra_index_urls=(), find_links=(), no_index=True, project_indexes={}, addresses=())
     if location is None:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ..errors import Cause, Refusal
 from ..model import Package
-from ..storage import Cache, name_for
+from ..storage import Cache, hashed_filename
 from .addresses import file_name, is_local, local_path, without_user
 from .background import POLL_SECONDS
 from .files import SAFE_NAME, DistFile
@@ -53,7 +53,7 @@ class FileStore:
             if is_local(item.url):
                 exists = local_path(item.url).is_file()
                 raise Failure(f"it does not match its {_hash_name(item)}" if exists else "there is no such file")
-            key = name_for(item.sha256 or _identity(item))
+            key = hashed_filename(item.sha256 or _identity(item))
             with self._lock(key, stop):
                 # Another process may have fetched it while we waited.
                 return self._verified_path(item) or self._download(

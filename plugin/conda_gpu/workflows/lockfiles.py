@@ -12,7 +12,7 @@ from ..errors import Alternative, Cause, Refusal
 from ..facts.locks import with_facts, with_serves, with_stacks
 from ..inputs.text import read_text
 from ..model import Lock
-from ..storage import drafted
+from ..storage import atomic_write
 
 
 def read(path: Path | str) -> tuple[Lock, ...]:
@@ -102,7 +102,7 @@ def write(files: Mapping[Path, str]) -> None:
     """Write each file in one step, so that a failure leaves the earlier file whole."""
     for path, text in files.items():
         try:
-            with drafted(path) as draft:
+            with atomic_write(path) as draft:
                 draft.write_text(text, encoding="utf-8", newline="\n")
         except OSError as error:
             raise Refusal(Cause.BAD_INPUT, f"Cannot write {path}: {error.strerror}.") from None

@@ -16,7 +16,7 @@ from ..model import Lock, Machine
 from ..projects import indexes, templates
 from ..projects.files import Project
 from ..projects.inputs import Inputs
-from ..scrubbing import expanded_channel
+from ..scrubbing import expand_conda_variables
 from ..wheels import WheelIndex
 from ..wheels.routing import Routes
 from .options import Options
@@ -65,7 +65,7 @@ def check_templates(inputs: Inputs, machines: Sequence[Machine]) -> None:
 
 
 def _add_channels(project: Project) -> None:
-    named = [expanded_channel(channel) for channel in project.channels if channel.lower() != "nodefaults"]
+    named = [expand_conda_variables(channel) for channel in project.channels if channel.lower() != "nodefaults"]
     if project.channels:
         settings.add_channels(named, alone=len(named) < len(project.channels))
 

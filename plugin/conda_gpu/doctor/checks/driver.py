@@ -9,10 +9,10 @@ from contextlib import suppress
 
 from ...errors import Cause, Refusal
 from ...machine import require_gpu
-from ...machine.answers import CUDA_NO_DEVICE, CUDA_STUB_LIBRARY
 from ...machine.faults import driver_broken
+from ...machine.inventory import CUDA_NO_DEVICE, CUDA_STUB_LIBRARY
 from ...machine.local import cuda_error
-from ...machine.visibility import VARIABLE
+from ...machine.visibility import VISIBLE_DEVICES
 from ...model import Finding
 from ..exam import Exam, Results
 from ..loader import Loader
@@ -51,8 +51,8 @@ def cards(exam: Exam) -> Results:
         message = " ".join(["CUDA has no card in sight.", *machine.notes])
         yield Finding(refusal.cause, "info" if exam.for_cpu else "error", message, fix)
         return
-    if hidden := [note for note in machine.notes if note.startswith(VARIABLE)]:
-        yield Finding(Cause.HIDDEN_GPU, "warning", " ".join(hidden), f"Unset {VARIABLE}, unless that is meant.")
+    if hidden := [note for note in machine.notes if note.startswith(VISIBLE_DEVICES)]:
+        yield Finding(Cause.HIDDEN_GPU, "warning", " ".join(hidden), f"Unset {VISIBLE_DEVICES}, unless that is meant.")
     full = [gpu for gpu in machine.gpus if gpu.free_mib is not None and gpu.free_mib < FULL]
     for gpu in full:
         yield Finding(

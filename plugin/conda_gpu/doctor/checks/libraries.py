@@ -14,7 +14,7 @@ from ...catalogue.ranges import lowest_version, order, overlap, series
 from ...errors import Cause
 from ...machine.probe import WSL_LIBRARIES
 from ...model import Finding, Severity
-from ...scanner.elf import linking
+from ...scanner.elf import read_dynamic_section
 from ..exam import Exam, Results, some
 from ..stacks import Stack
 
@@ -111,7 +111,7 @@ def _wsl(exam: Exam, stack: Stack) -> Results:
         message = f"{driver}, of a Linux driver, is found before WSL's own. WSL needs the driver in Windows alone."
         yield Finding(Cause.WRONG_LIBRARY, "error", message, "Remove the Linux driver's packages. " + export)
     parts = [path for name, path in stack.libraries.items() if path and "cudnn" in name]
-    asking = [path for path in parts if "libcuda.so" in linking(path).needed]
+    asking = [path for path in parts if "libcuda.so" in read_dynamic_section(path).needed]
     if driver and asking and not stack.loader.find("libcuda.so", asking):
         message = f"{asking[0].name} links to libcuda.so, a name that WSL leaves out of the loader's cache."
         yield Finding(Cause.MISSING_LIBRARY, "error", message, export)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from ...conda_api.disk import unlimited
+from ...conda_api.disk import long_path
 
 #: Below an environment's prefix, and inside it so that both lie on one disk. conda neither reads nor clones it.
 WORK = "conda-meta/.conda-gpu"
@@ -25,7 +25,7 @@ class Tree:
         self.root = os.path.abspath(root)
 
     def full(self, path: str) -> str:
-        return unlimited(f"{self.root}/{path}")
+        return long_path(f"{self.root}/{path}")
 
     def relative(self, path: os.PathLike[str] | str) -> str:
         return os.path.relpath(path, self.root).replace(os.sep, "/")

@@ -7,7 +7,7 @@ import time
 from itertools import count
 from pathlib import Path
 
-from ...conda_api.disk import unlimited
+from ...conda_api.disk import long_path
 from .files import move
 
 FOLDER = "conda-gpu-kept"
@@ -39,4 +39,4 @@ class Kept:
         return f"Files that may be yours were in the way, and are now in {self.folder}: {named}."
 
     def _place(self, name: str) -> str:
-        return unlimited(str((self.folder / name).absolute()))
+        return long_path(str((self.folder / name).absolute()))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ...storage import drafted
+from ...storage import atomic_write
 
 
 def read(path: Path) -> str:
@@ -21,5 +21,5 @@ def write(path: Path, text: str) -> None:
     if not text and not path.is_symlink():
         path.unlink()
         return
-    with drafted(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_bytes(text.encode(errors="surrogateescape"))

@@ -34,5 +34,5 @@ def _is_export(entries: Sequence[Entry]) -> bool:
     if with_build_string > max(2, len(specs) / 2):
         return True
     pinned = sum(bool(re.search(r"[\w\]]==?\d", entry.text)) for entry in entries)
-    indirect = sum(exports.is_a("indirect", entry.name) for entry in entries)
+    indirect = sum(exports.is_kind("indirect", entry.name) for entry in entries)
     return pinned >= 0.9 * len(entries) and indirect >= _MIN_INDIRECT_PACKAGES

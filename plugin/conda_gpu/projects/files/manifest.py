@@ -58,7 +58,7 @@ class Manifest:
         """Make a requirement replace every other requirement for its package."""
         if entry.kind != "pip" or entry.address:
             self.project.unsupported.append(entry.place.wrong("an override is a name and a range of versions."))
-        elif exports.is_a("runtime", entry.name):
+        elif exports.is_kind("runtime", entry.name):
             problem = (
                 f"{entry.name} is part of the CUDA that conda-gpu chooses for the GPU, so it cannot be overridden."
             )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ...scrubbing import expanded
+from ...scrubbing import expand_pip_variables
 from .manifest import Manifest
 from .project import IndexOption
 from .tables import Table
@@ -61,6 +61,6 @@ def _read_source(manifest: Manifest, source: Table, option: IndexOption) -> None
         manifest.tie(pattern, address, source.place(pattern), flat=flat)
     if not excluded:
         manifest.add_index(option, address, source, flat=flat)
-    host = re.match(r"https://(?:[^/]*@)?([^/]+)", expanded(address))
+    host = re.match(r"https://(?:[^/]*@)?([^/]+)", expand_pip_variables(address))
     if host and not source.flag("verify_ssl", default=True):
         manifest.add_index("--trusted-host", host[1], source)

@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 
 from ...catalogue.variables import is_harmless
 from ...errors import Cause, Refusal
-from ...scrubbing import expanded, scrubbed, without_credentials
+from ...scrubbing import expand_pip_variables, scrubbed, without_credentials
 
 #: The most bytes in one file.
 SIZE_LIMIT = 1 << 20
@@ -89,7 +89,7 @@ class Index(NamedTuple):
     @property
     def address(self) -> str:
         """Return the value with its environment variables expanded."""
-        return expanded(self.value)
+        return expand_pip_variables(self.value)
 
     def __str__(self) -> str:
         option = self.option if self.option.startswith("--") else f"the {self.option}"

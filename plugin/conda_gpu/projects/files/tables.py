@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,14 +11,10 @@ from typing import Any, TypeVar
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from ...catalogue.ranges import from_pep440
+from ...catalogue.tables import parse_toml
 from ...errors import Alternative, Refusal
 from .entries import conda_entry, pip_entry
 from .project import Entry, Place
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 T = TypeVar("T")
 
@@ -38,7 +33,7 @@ class Table:
     @classmethod
     def parse(cls, path: Path, text: str) -> Table:
         try:
-            return cls(path, text, (), tomllib.loads(text))
+            return cls(path, text, (), parse_toml(text))
         except (ValueError, RecursionError) as error:  # TOMLDecodeError is a ValueError.
             line = re.search(r"at line (\d+)", str(error))
             place = Place(path, int(line[1]) if line else text.count("\n") + 1)

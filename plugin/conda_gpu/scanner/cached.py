@@ -16,7 +16,7 @@ _SAMPLES = 32
 _SAMPLE_SIZE = 1 << 14
 
 
-def scan_remembered(path: Path, cache: Cache | None) -> LibraryCode | None:
+def scan_cached(path: Path, cache: Cache | None) -> LibraryCode | None:
     """Scan one file, using the cache. Return None if it is not a readable library, or does not use CUDA."""
     try:
         key = _fingerprint(path)
