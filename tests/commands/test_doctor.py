@@ -1,4 +1,4 @@
-"""The command, on conda environments. tests/doctor has the causes one by one."""
+"""Run gpu-doctor on conda environments. tests/doctor checks the causes one by one."""
 
 import shutil
 import sys
@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from support import standin
-from support.patient import Patient, add_package
+from support.patient import TensorFlowVenv, add_package
 from support.world import INSTALLABLE, PYTHON, SITE
 
 pytestmark = pytest.mark.skipif(not INSTALLABLE, reason="the miniature packages run only on Linux")
@@ -32,7 +32,7 @@ def problems(diagnosis, key="findings"):
 
 
 @pytest.mark.oldest
-def test_it_mends_a_plain_environment_and_nothing_outside(conda, doctor, tmp_path):
+def test_it_repairs_a_plain_environment_and_nothing_outside(conda, doctor, tmp_path):
     prefix = conda.envs / "dl"
     assert conda("create", "-yn", "dl", f"python={PYTHON}", "pip", "numpy=2.5").status == 0
     pip = [prefix / "bin/python", "-m", "pip", "install", "--no-deps", "tensorflow==2.22.0"]
@@ -42,8 +42,8 @@ def test_it_mends_a_plain_environment_and_nothing_outside(conda, doctor, tmp_pat
     assert [cause for cause, _ in problems(before)[:2]] == ["shadowed-package", "incompatible-package"]
     assert ("missing-library", "error") in problems(before)
     assert {each["fix"] for each in before["findings"]} == {"Run `conda gpu-doctor -n dl --fix`."}
-    told = conda("doctor", "-n", "dl").out
-    assert all(each["message"] in told for each in before["findings"])
+    printed = conda("doctor", "-n", "dl").out
+    assert all(each["message"] in printed for each in before["findings"])
 
     contents = conda.contents()
     declined = conda.spawn("gpu-doctor", "-n", "dl", "--fix", "--no-check", stdin="n\n")
@@ -74,12 +74,13 @@ def test_it_restores_lost_files_and_leaves_the_rest_to_the_user(conda, doctor, t
 def test_it_sees_drift_two_owners_and_what_activation_sets(conda, doctor):
     prefix = conda.envs / "dl"
     assert conda.create().status == 0
-    # As pip leaves it, when it replaces conda's copy.
+    # This is what pip leaves when it replaces conda's copy.
     shutil.rmtree(next((prefix / SITE).glob("h5py-*")))
     add_package(prefix / SITE, "h5py", "3.15.0")
     next((prefix / "conda-meta").glob("libcurand-*")).unlink()
     assert problems(doctor("-n", "dl")) == [("incompatible-package", "warning"), ("lock-drift", "warning")]
-    (scripts := prefix / "etc/conda/activate.d").mkdir(parents=True, exist_ok=True)
+    scripts = prefix / "etc/conda/activate.d"
+    scripts.mkdir(parents=True, exist_ok=True)
     (scripts / "my $(cards).sh").write_text("export CUDA_VISIBLE_DEVICES=-1\n")
     assert problems(doctor("-n", "dl"))[0] == ("hidden-gpu", "error")
 
@@ -93,14 +94,12 @@ def test_an_environment_for_the_cpu_or_for_another_machine_is_healthy(conda):
 
 
 def test_a_venv_gets_commands_and_a_report_without_secrets(conda, doctor):
-    patient = Patient(conda.home / "my venv")
-    patient.install("numpy", "2.2.6")
+    venv = TensorFlowVenv(conda.home / "my venv")
+    venv.install("numpy", "2.2.6")
     secret = {"PYTHONPATH": "https://me:s3cret@example.org/x", "HF_TOKEN": "s3cret"}
-    diagnosis = doctor(
-        "--python", patient.prefix / "bin/python", "--fix", "--report", "report.md", spawn=True, **secret
-    )
+    diagnosis = doctor("--python", venv.prefix / "bin/python", "--fix", "--report", "report.md", spawn=True, **secret)
     assert diagnosis["mend"] is None
-    assert diagnosis["findings"][0]["fix"] == f'Run `"{patient.prefix}/bin/python" -m pip install "numpy<2"`.'
+    assert diagnosis["findings"][0]["fix"] == f'Run `"{venv.prefix}/bin/python" -m pip install "numpy<2"`.'
     report = (conda.home / "report.md").read_text()
     assert "numpy 2.2.6 pip" in report and "~/my venv" in report and "RTX 3060" in report
     assert "s3cret" not in report and str(conda.home) not in report

@@ -1,4 +1,4 @@
-"""A real venv, filled by hand with a small TensorFlow and CUDA: real shared objects that hold fatbins."""
+"""Build a real venv with a miniature TensorFlow and CUDA, whose shared objects hold real fatbins."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ EVERY_CARD = "35 50 60 70 75 80"
 
 @cache
 def library(sass: str = "", ptx: str = "", source: str = "", options: tuple[str, ...] = (), needs: str = "") -> bytes:
-    """`needs` is the name of a library that it links to."""
+    """Compile a shared object with GPU code for the cards in `sass` and `ptx`. It links to the library `needs`."""
     compiler = [*(shlex.split(os.environ.get("CC", "")) or [shutil.which("cc") or "gcc"]), "-shared", "-nostdlib"]
     code = ",".join(map(str, Make().fatbin(sass, ptx))) if sass or ptx else "0"
     source = f"const unsigned char code[] = {{{code}}};\n{source}"
@@ -36,6 +36,7 @@ def library(sass: str = "", ptx: str = "", source: str = "", options: tuple[str,
 
 
 def cudnn(version: int) -> bytes:
+    """Compile a cuDNN main library that reports this version, such as 8100 for 8.1.0."""
     source = f"long cudnnGetVersion(void) {{ return {version}; }}"
     return library(source=source, options=("-Wl,--enable-new-dtags,-rpath,$ORIGIN",))
 
@@ -45,6 +46,7 @@ def framework_library(sass: str = EVERY_CARD, ptx: str = "", runpath: str = "$OR
 
 
 def add_package(site: Path, name: str, version: str, requires=(), files=None) -> None:
+    """Write a package's metadata and files into `site`, leaving any other version in place."""
     metadata = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {each}" for each in requires)]
     info = f"{name.replace('-', '_')}-{version}.dist-info"
     Make.folder(
@@ -57,12 +59,13 @@ def add_cuda(folder: Path, cudnn_version: int = 8100) -> Path:
     return Make.folder(folder, files | {"libcudnn.so.8": cudnn(cudnn_version)})
 
 
-class Patient:
-    """TensorFlow 2.10.1, in good health."""
+class TensorFlowVenv:
+    """A venv with TensorFlow 2.10.1 in which the doctor finds nothing wrong."""
 
     def __init__(self, prefix: Path):
         venv.create(prefix, symlinks=True)
-        self.prefix, self.site = prefix, prefix / SITE
+        self.prefix = prefix
+        self.site = prefix / SITE
         self.cuda = add_cuda(self.site / "nvidia/all/lib")
         self.binary = self.site / "tensorflow/libtensorflow_framework.so.2"
         self.install("tensorflow", "2.10.1", ["numpy>=1.20", "protobuf>=3.9.2,<3.20", "pywin32; os_name == 'nt'"])

@@ -1,4 +1,4 @@
-"""How a diagnosis is shown."""
+"""Show a diagnosis as text or as JSON."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def document(diagnosis: Diagnosis) -> dict[str, Any]:
 
 
 def text(diagnosis: Diagnosis) -> list[str]:
-    """The first real cause, then the checklist, then the other findings."""
+    """Return the lines to print: the root cause, then the checklist, then the other findings."""
     findings = diagnosis.findings
     if not diagnosis.healthy:
         first, *findings = findings
@@ -29,20 +29,28 @@ def text(diagnosis: Diagnosis) -> list[str]:
     elif diagnosis.lines[-1].title == SELF_TEST:
         lines = ["No error was found."]
     else:
-        lines = ["No error was found. The self-test did not run, so the GPU is unproven."]
-    rows = [
-        (line.status, line.title, fact) if number == 0 else ("", "", fact)
-        for line in diagnosis.lines
-        for number, fact in enumerate(line.facts or [""])
-    ]
-    lines += ["", *output.table(rows)] if rows else []
-    return lines + (["", *listed(findings)] if findings else [])
+        lines = ["No error was found. The self-test did not run, so nothing was tried on the GPU."]
+    if diagnosis.lines:
+        lines += ["", *_checklist(diagnosis)]
+    if findings:
+        lines += ["", *listed(findings)]
+    return lines
 
 
 def listed(findings: Sequence[Finding]) -> list[str]:
+    """Return two lines for each finding: its message and its fix."""
     lines = []
     for finding in findings:
-        # The cause of what is harmless is only the one that it looks like.
+        # A note is harmless, so naming the cause that it resembles would mislead.
         title = "Note" if finding.severity == "info" else f"{finding.severity.title()} [{finding.cause.value}]"
         lines += [f"{title}: {finding.message}", f"  {finding.fix}"]
     return lines
+
+
+def _checklist(diagnosis: Diagnosis) -> list[str]:
+    rows = []
+    for line in diagnosis.lines:
+        first, *others = line.facts or [""]
+        rows.append((line.status, line.title, first))
+        rows += [("", "", fact) for fact in others]
+    return output.table(rows)

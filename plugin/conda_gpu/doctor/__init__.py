@@ -1,1 +1,1 @@
-"""Says why an environment does not use the GPU, or what a pasted error means."""
+"""Find out why an environment does not use the GPU."""

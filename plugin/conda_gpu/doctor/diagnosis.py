@@ -1,8 +1,8 @@
-"""Runs the checks, and puts their findings in order."""
+"""Run the checks, and order their findings so that the root cause comes first."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from ..environment.verdicts import Caveat
@@ -10,31 +10,32 @@ from ..errors import Cause, Refusal
 from ..machine.local import detect_host, this_platform
 from ..model import Finding, Lock, Machine, Package
 from ..scrubbing import scrubbed
-from . import inventory
-from .checks import code, copies, driver, kernels, libraries, packages, training, variables
-from .exam import Exam, Mendable, Results
-from .stacks import stacks
+from .checks import copies, drift, driver, framework, gpu_code, kernels, libraries, packages, self_test, variables
+from .exam import Exam, FixableFinding, Results
+from .installed_frameworks import find_frameworks
 from .subject import Subject
+from .visible_packages import read_visible_packages
 
 SELF_TEST = "self-test"
-#: From the driver up. A title that comes twice makes one line.
+SEVERITIES = ("error", "warning", "info")
+#: The checklist's titles and checks, from the system up to the packages. Checks with one title share a line.
 _CHECKS: tuple[tuple[str, Callable[[Exam], Results]], ...] = (
-    ("system", code.system),
-    ("driver", driver.driver),
-    ("cards", driver.cards),
-    ("CUDA", driver.versions),
-    ("variables", variables.variables),
-    ("Python", copies.python),
-    ("Jupyter", kernels.kernels),
-    ("framework", copies.framework),
-    ("libraries", libraries.libraries),
-    ("GPU code", code.code),
-    ("packages", packages.packages),
-    ("packages", copies.doubles),
-    ("lock", packages.drift),
+    ("system", gpu_code.check_system),
+    ("driver", driver.check_driver),
+    ("cards", driver.check_cards),
+    ("CUDA", driver.describe_cuda_versions),
+    ("variables", variables.check_variables),
+    ("Python", framework.describe_python),
+    ("Jupyter", kernels.check_kernels),
+    ("framework", framework.check_frameworks),
+    ("libraries", libraries.check_libraries),
+    ("GPU code", gpu_code.check_gpu_code),
+    ("packages", packages.check_requirements),
+    ("packages", copies.check_duplicates),
+    ("lock", drift.check_drift),
 )
-#: Mending a cause is of no use while one before it holds.
-_ORDER = (
+#: Causes in the order in which to fix them. Fixing one does not help while an earlier one remains.
+_CAUSE_ORDER = (
     Cause.MISSPELT_VARIABLE,
     Cause.DRIVER_BROKEN,
     Cause.HIDDEN_GPU,
@@ -53,40 +54,47 @@ _ORDER = (
     Cause.MISSING_LIBRARY,
     Cause.OUT_OF_MEMORY,
 )
-#: What the checks foresee and a passed self-test disproves.
-_FORESEEN = _ORDER[_ORDER.index(Cause.CARD_TOO_OLD) :]
-SEVERITIES = ("error", "warning", "info")
+#: The checks only predict these failures, so a self-test that passes overrules them.
+_PREDICTED_CAUSES = _CAUSE_ORDER[_CAUSE_ORDER.index(Cause.CARD_TOO_OLD) :]
 
 
 @dataclass(frozen=True)
-class Line:
+class ChecklistLine:
     title: str
     facts: tuple[str, ...]
     findings: tuple[Finding, ...]
-    #: What follows from another line's finding, and is not told twice.
+    #: These findings follow from another line's. They count for the status, but are not shown again.
     consequences: tuple[Finding, ...] = ()
 
     @property
     def status(self) -> str:
         severities = {finding.severity for finding in (*self.findings, *self.consequences)}
-        return next((each for each in SEVERITIES[:2] if each in severities), "ok")
+        for severity in ("error", "warning"):
+            if severity in severities:
+                return severity
+        return "ok"
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    lines: tuple[Line, ...] = ()
-    #: Those of a log, likeliest first.
+    lines: tuple[ChecklistLine, ...] = ()
+    #: The findings from the user's log, with the likeliest first.
     logged: tuple[Finding, ...] = ()
 
     @property
     def findings(self) -> list[Finding]:
-        """What was seen and is in the log too comes first. The self-test's failures mostly follow from the others."""
-        causes = {finding.cause for finding in self.logged if finding.severity != "info"}
-        seen = [(line.title == SELF_TEST, finding) for line in self.lines for finding in line.findings]
-        seen.sort(key=lambda pair: (pair[0], (*_ORDER, pair[1].cause).index(pair[1].cause)))
-        confirmed = [finding for _, finding in seen if finding.cause in causes]
-        ordered = dict.fromkeys([*confirmed, *self.logged, *(finding for _, finding in seen)])
-        return sorted(ordered, key=lambda finding: SEVERITIES.index(finding.severity))
+        """Return every finding, with the most severe first.
+
+        Within one severity, the findings that the log confirms come first, then the log's own, then the rest.
+        The self-test's come after the other checks', since its failures usually follow from those.
+        """
+        checked = [finding for line in self.lines if line.title != SELF_TEST for finding in line.findings]
+        tested = [finding for line in self.lines if line.title == SELF_TEST for finding in line.findings]
+        observed = [*sorted(checked, key=_cause_rank), *sorted(tested, key=_cause_rank)]
+        logged_causes = {finding.cause for finding in self.logged if finding.severity != "info"}
+        confirmed = [finding for finding in observed if finding.cause in logged_causes]
+        unique = dict.fromkeys([*confirmed, *self.logged, *observed])
+        return sorted(unique, key=lambda finding: SEVERITIES.index(finding.severity))
 
     @property
     def healthy(self) -> bool:
@@ -94,52 +102,71 @@ class Diagnosis:
 
     @property
     def mendable(self) -> bool:
-        return any(isinstance(finding, Mendable) and finding.severity != "info" for finding in self.findings)
+        """Tell whether `--fix` can repair any of the errors or warnings."""
+        return any(isinstance(finding, FixableFinding) and finding.severity != "info" for finding in self.findings)
 
     @property
     def culprits(self) -> set[str]:
-        return {finding.culprit for finding in self.findings if isinstance(finding, Mendable) and finding.culprit}
+        """Return the packages whose versions `--fix` must be free to change."""
+        return {finding.culprit for finding in self.findings if isinstance(finding, FixableFinding) and finding.culprit}
 
 
 def prepare(subject: Subject, machine: Machine | Refusal, lock: Lock | None) -> Exam:
-    """A refusal stands for a driver that does not answer."""
-    found = inventory.take(subject)
-    held = found.packages
-    if not any(package.name == "python" for package in held):
-        held.append(Package("python", subject.view.version, "conda", ""))
-    machine, broken = (detect_host(), machine) if isinstance(machine, Refusal) else (machine, None)
-    listed = Lock(this_platform(), (), tuple(held), (), (machine,))
-    return Exam(subject, found, list(stacks(subject, found, listed)), machine, broken, lock)
+    """Read the environment's packages and frameworks. `machine` is a refusal if the driver does not answer."""
+    driver_failure = None
+    if isinstance(machine, Refusal):
+        driver_failure = machine
+        machine = detect_host()
+    visible = read_visible_packages(subject)
+    contents = visible.packages
+    if not any(package.name == "python" for package in contents):
+        contents.append(Package("python", subject.view.version, "conda", ""))
+    as_lock = Lock(this_platform(), (), tuple(contents), (), (machine,))
+    return Exam(subject, visible, list(find_frameworks(subject, visible, as_lock)), machine, driver_failure, lock)
 
 
 def examine(exam: Exam) -> Diagnosis:
-    """All that can be known without importing a framework."""
+    """Run every check that does not need to import a framework."""
     results: dict[str, list[str | Finding]] = {}
     for title, check in _CHECKS:
         results.setdefault(title, []).extend(filter(None, check(exam)))
-    return Diagnosis(tuple(_line(title, found) for title, found in results.items() if found))
+    return Diagnosis(tuple(_checklist_line(title, found) for title, found in results.items() if found))
 
 
 def with_self_test(exam: Exam, diagnosis: Diagnosis) -> Diagnosis:
-    line, lines = _line(SELF_TEST, training.training(exam)), diagnosis.lines
-    errors = {finding.cause for finding in diagnosis.findings if finding.severity == "error"}
-    failed = not all(isinstance(finding, Caveat) for finding in line.findings)
-    if errors and failed:
-        news = (finding for finding in line.findings if finding.cause not in (*errors, Cause.GPU_FAILED))
-        line = replace(line, findings=tuple(news), consequences=line.findings)
-    elif exam.machine.local and exam.machine.gpus and exam.gpu_stacks and not failed:
-        lines = tuple(replace(each, findings=tuple(map(_disproved, each.findings))) for each in lines)
-    return replace(diagnosis, lines=(*lines, line) if exam.stacks else lines)
+    """Run the self-test, and return the diagnosis with its line added."""
+    if not exam.frameworks:
+        return diagnosis
+    lines = diagnosis.lines
+    test = _checklist_line(SELF_TEST, self_test.run_self_tests(exam))
+    passed = all(isinstance(finding, Caveat) for finding in test.findings)
+    ran_on_gpu = exam.machine.local and exam.machine.gpus and exam.gpu_frameworks
+    known_errors = {finding.cause for finding in diagnosis.findings if finding.severity == "error"}
+    if known_errors and not passed:
+        explained = {*known_errors, Cause.GPU_FAILED}
+        unexplained = tuple(finding for finding in test.findings if finding.cause not in explained)
+        test = replace(test, findings=unexplained, consequences=test.findings)
+    elif passed and ran_on_gpu:
+        lines = tuple(replace(line, findings=tuple(map(_overrule, line.findings))) for line in lines)
+    return replace(diagnosis, lines=(*lines, test))
 
 
-def _disproved(finding: Finding) -> Finding:
-    if finding.severity != "error" or finding.cause not in _FORESEEN:
+def _cause_rank(finding: Finding) -> int:
+    if finding.cause in _CAUSE_ORDER:
+        return _CAUSE_ORDER.index(finding.cause)
+    return len(_CAUSE_ORDER)
+
+
+def _overrule(finding: Finding) -> Finding:
+    """Turn a predicted error into a warning, now that the self-test has passed."""
+    if finding.severity != "error" or finding.cause not in _PREDICTED_CAUSES:
         return finding
-    return replace(finding, severity="warning", message=f"{finding.message} The self-test passed all the same.")
+    return replace(finding, severity="warning", message=f"{finding.message} The self-test passed despite this.")
 
 
-def _line(title: str, results: Iterable[str | Finding]) -> Line:
-    found: Sequence[str | Finding] = list(dict.fromkeys(results))
-    facts = (scrubbed(each) for each in found if isinstance(each, str))
-    findings = (replace(each, message=scrubbed(each.message)) for each in found if isinstance(each, Finding))
-    return Line(title, tuple(facts), tuple(findings))
+def _checklist_line(title: str, results: Iterable[str | Finding]) -> ChecklistLine:
+    """Split a check's results into facts and findings, without repeats and without secrets."""
+    unique = dict.fromkeys(results)
+    facts = (scrubbed(each) for each in unique if isinstance(each, str))
+    findings = (replace(each, message=scrubbed(each.message)) for each in unique if isinstance(each, Finding))
+    return ChecklistLine(title, tuple(facts), tuple(findings))

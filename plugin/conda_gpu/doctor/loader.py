@@ -1,7 +1,7 @@
-"""Which file answers when a framework asks for a library: the system loader's search, followed step by step.
+"""Predict which file loads when a framework asks for a library, by following the system loader's search.
 
-Opening the name from Python would not show it. conda's Python has an RPATH that a library with a RUNPATH does not
-inherit, so Python finds libraries that the framework does not.
+Opening the library from Python would give another answer. conda's Python has an RPATH, which a library with a RUNPATH
+does not inherit. So Python finds libraries that the framework does not.
 """
 
 from __future__ import annotations
@@ -18,46 +18,51 @@ from functools import cache
 from pathlib import Path
 
 from ..scanner.elf import read_dynamic_section
-from .subject import View
+from .subject import PythonView
 
 
 @dataclass(frozen=True)
 class Loader:
     python: Path
-    view: View
-    #: Where the framework itself looks, once the system's search has failed.
-    last_resort: Sequence[Path] = ()
+    view: PythonView
+    #: The framework searches these folders itself, after the system's search has failed.
+    fallback_folders: Sequence[Path] = ()
 
     def find(self, name: str, callers: Sequence[Path] = ()) -> Path | None:
-        """`callers` are the binaries that ask."""
-        preloaded = [*self._listed("LD_PRELOAD", r"[:\s]"), *self.view.preloaded]
+        """Return the file that loads when the binaries in `callers` ask for the library `name`."""
+        preloaded = [*self._paths_in("LD_PRELOAD", r"[:\s]"), *self.view.preloaded]
         candidates = [path for path in preloaded if f"{path.name}.".lower().startswith(f"{name}.".lower())]
         if sys.platform == "win32":
-            candidates += [folder / name for folder in self._on_windows()]
+            candidates += [folder / name for folder in self._windows_folders()]
         else:
-            candidates += [*(folder / name for folder in self._on_linux(callers)), *_system_cache().get(name, ())]
+            candidates += [folder / name for folder in self._linux_folders(callers)]
+            candidates += _ldconfig_cache().get(name, ())
             candidates += [Path(folder, name) for folder in ("/lib64", "/usr/lib64", "/lib", "/usr/lib")]
-        candidates += [folder / name for folder in self.last_resort]
-        found = next(filter(os.path.isfile, candidates), None)
-        return found and found.parent.resolve() / found.name
+        candidates += [folder / name for folder in self.fallback_folders]
+        for path in candidates:
+            if os.path.isfile(path):  # noqa: PTH113  Path.is_file raises in a folder that may not be read.
+                return path.parent.resolve() / path.name
+        return None
 
-    def _on_linux(self, callers: Sequence[Path]) -> list[Path]:
-        links = [read_dynamic_section(caller) for caller in callers]
-        runpath = [folder for link in links for folder in link.runpath]
-        inherited = () if runpath else read_dynamic_section(self.python.resolve()).rpath
-        rpath = [folder for link in links for folder in link.rpath]
-        return [*rpath, *inherited, *self._listed("LD_LIBRARY_PATH", "[:;]"), *runpath]
+    def _linux_folders(self, callers: Sequence[Path]) -> list[Path]:
+        sections = [read_dynamic_section(caller) for caller in callers]
+        rpath = [folder for section in sections for folder in section.rpath]
+        runpath = [folder for section in sections for folder in section.runpath]
+        if not runpath:
+            rpath += read_dynamic_section(self.python.resolve()).rpath
+        return [*rpath, *self._paths_in("LD_LIBRARY_PATH", "[:;]"), *runpath]
 
-    def _on_windows(self) -> list[Path]:
+    def _windows_folders(self) -> list[Path]:
         system = Path(self.view.variables.get("SYSTEMROOT", r"C:\Windows"))
-        return [self.python.parent, system / "System32", system, Path.cwd(), *self._listed("PATH", ";")]
+        return [self.python.parent, system / "System32", system, Path.cwd(), *self._paths_in("PATH", ";")]
 
-    def _listed(self, variable: str, separator: str) -> list[Path]:
+    def _paths_in(self, variable: str, separator: str) -> list[Path]:
         return [Path(entry) for entry in re.split(separator, self.view.variables.get(variable, "")) if entry]
 
 
 @cache
-def _system_cache() -> dict[str, list[Path]]:
+def _ldconfig_cache() -> dict[str, list[Path]]:
+    """Map the name of each 64-bit library in the system loader's cache to its files."""
     found: dict[str, list[Path]] = {}
     with suppress(OSError, subprocess.TimeoutExpired):
         program = shutil.which("ldconfig", path="/sbin:/usr/sbin") or "ldconfig"

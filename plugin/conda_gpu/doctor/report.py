@@ -1,4 +1,4 @@
-"""A diagnosis as text for a bug tracker, with nothing in it that names the user or lets anyone in."""
+"""Write a diagnosis as text for a bug tracker, without the user's name or credentials."""
 
 from __future__ import annotations
 
@@ -13,39 +13,46 @@ from conda import __version__ as conda_version
 
 from .. import __version__
 from ..scrubbing import redacted
-from .checks.variables import of_interest
+from .checks.variables import relevant_variables
 from .exam import Exam
 
+#: Every report begins with this text.
 OPENING = "### conda-gpu "
-_HOMES = re.compile(
+#: Matches a home folder on Linux, macOS, Windows or WSL. The group is the part before the user's name.
+_HOME_FOLDER = re.compile(
     r"(?i)((?:^|(?<=[\s=:;'\"(`]))(?:/mnt/\w|[a-z]:)?[/\\]+(?:home|users)[/\\]+)(?:[^/\\\n:;]+(?=[/\\])|[^/\\\s:;]+)"
 )
 
 
 def compose(shown: Sequence[str], exam: Exam | None) -> str:
-    """`shown` is the diagnosis as the user saw it."""
+    """Return the report as Markdown. `shown` is the diagnosis as the user saw it."""
     sections = {f"conda-gpu {__version__}, conda {conda_version}, {platform.system()} {platform.release()}": shown}
     if exam:
-        variables = of_interest(exam.subject.variables)
+        variables = relevant_variables(exam.subject.variables)
         sections["Variables"] = [f"{name}={value}" for name, value in sorted(variables.items())] or ["none"]
         packages = sorted(exam.inventory.packages, key=lambda package: package.name)
         sections["Packages"] = [f"{each.name} {each.version} {each.build or 'pip'}" for each in packages]
-    blocks = (
-        f"### {title}\n\n" + "".join(f"    {line}".rstrip() + "\n" for line in "\n".join(lines).splitlines())
-        for title, lines in sections.items()
-    )
-    return anonymous("\n".join(blocks))
+    return anonymize("\n".join(_section(title, lines) for title, lines in sections.items()))
 
 
-def anonymous(text: str) -> str:
+def _section(title: str, lines: Sequence[str]) -> str:
+    """Return a heading, with the lines below it as a code block."""
+    block = "".join(f"    {line}".rstrip() + "\n" for line in "\n".join(lines).splitlines())
+    return f"### {title}\n\n{block}"
+
+
+def anonymize(text: str) -> str:
+    """Remove credentials, home folders, and the names of the user and the computer."""
     text = redacted(text)
     names = {platform.node(), platform.node().partition(".")[0]}
     with suppress(OSError, KeyError, RuntimeError, ImportError):
-        if len((home := Path.home()).parts) > 1:
+        home = Path.home()
+        if len(home.parts) > 1:
             text = re.sub(rf"{re.escape(str(home))}(?!\w)", "~", text, flags=re.IGNORECASE)
         names.add(getpass.getuser())
-    text = _HOMES.sub(r"\1<user>", text)
-    # Shorter names, and root's, are parts of ordinary words and tell nothing.
+    text = _HOME_FOLDER.sub(r"\1<user>", text)
+    # "root", "user" and very short names identify nobody, and also occur in ordinary text.
     for name in sorted(names - {"root", "user"}, key=len, reverse=True):
-        text = re.sub(rf"(?i)(?<![a-z0-9]){re.escape(name)}(?![a-z0-9])", "<user>", text) if len(name) > 2 else text
+        if len(name) > 2:
+            text = re.sub(rf"(?i)(?<![a-z0-9]){re.escape(name)}(?![a-z0-9])", "<user>", text)
     return text

@@ -1,1 +1,1 @@
-"""The lines of the checklist. Each check gives its line's facts as text, and its findings."""
+"""The checks behind the doctor's checklist. Each yields facts as text, and a `Finding` for each problem."""

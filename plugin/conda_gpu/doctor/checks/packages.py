@@ -1,102 +1,111 @@
-"""Packages that have moved past a framework, or away from the lock."""
+"""Check that the packages that a framework needs are installed, in versions that work with it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from ...catalogue import packages as catalogue
+from ...catalogue.packages import BACKPORTS
 from ...catalogue.ranges import ANY, contains, from_pep440, to_pep440
-from ...environment.guard.holds import conda_holds, pip_constraints
 from ...errors import Cause
-from ...model import Finding
+from ...model import Finding, Severity
 from ...wheels import Target
-from ..exam import Exam, Results, some
-from ..stacks import Stack
+from ..exam import Exam, Results
+from ..installed_frameworks import InstalledFramework
+from ..wording import join_names
+
+#: The checklist shows the versions of these packages.
+_SHOWN = ("numpy", "protobuf", "h5py", "keras")
 
 
-def packages(exam: Exam) -> Results:
-    inventory = exam.inventory
-    shown = [
-        f"{name} {version}" for name in ("numpy", "protobuf", "h5py", "keras") if (version := inventory.version(name))
-    ]
-    yield ", ".join(shown)
-    judged: set[str] = set()
-    for stack in exam.stacks:
-        companions = {companion.name for companion in stack.framework.companions}
-        for name, versions, why in _limits(exam, stack):
-            # Keras goes with the first framework that has it.
-            if name in judged or not (version := inventory.version(name)):
-                continue
-            first = inventory.copies[name][0] if name in inventory.copies else None
-            vital = name in (*catalogue.SHARED, *companions, *stack.framework.all_names)
-            needs = f"{stack.build} needs {name} {versions}"
-            if not _within(versions, version):
-                judged.add(name)
-                pip = ["install", name + to_pep440(versions)]
-                message = f"{needs}, and has {version}{why and f': {why}'}."
-                yield exam.mendable(Cause.INCOMPATIBLE_PACKAGE, "error" if vital else "warning", message, pip, name)
-            elif first and not first.inside and vital and not _within(versions, first.version):
-                judged.add(name)
-                message = f"{needs}, and Python imports {first.version} from {first.info.parent}."
-                yield Finding(
-                    Cause.SHADOWED_PACKAGE, "error", message, "Remove that copy, or take it off Python's path."
-                )
-        judged |= companions
-    for stack in exam.stacks:
-        if lacking := [name for name, _ in _declared(exam, stack) if not inventory.version(name)]:
-            message = f"{stack.build} requires {some(lacking)}, which the environment lacks."
-            vital = bool({"numpy", "protobuf"} & set(lacking))
-            yield exam.mendable(
-                Cause.INCOMPATIBLE_PACKAGE, "error" if vital else "warning", message, ["install", *lacking]
-            )
+class _Limit(NamedTuple):
+    name: str
+    versions: str
+    #: What goes wrong with other versions, if that is known.
+    reason: str = ""
 
 
-def drift(exam: Exam) -> Results:
-    if not (lock := exam.lock):
-        return
-    held = {(package.manager, package.name): package for package in exam.inventory.packages}
-    guarded = {hold.name for hold in conda_holds(lock)}
-    guarded |= {line.partition("==")[0] for line in pip_constraints(lock) if "==" in line}
-    moved: dict[bool, list[str]] = {True: [], False: []}
-    for package in lock.packages:
-        now = held.get((package.manager, package.name))
-        if not now or not _within(f"=={package.version.partition('+')[0]}", now.version) or now.build != package.build:
-            moved[package.name in guarded].append(
-                f"{package.name} {package.version} is {f'now {now.version}' if now else 'gone'}"
-            )
-    count = sum(map(len, moved.values()))
-    yield f"{count} of {len(lock.packages)} packages have changed" if count else "every package is as locked"
-    for of_stack, changes in moved.items():
-        if changes:
-            message = f"{'The stack differs' if of_stack else 'Other packages differ'} from the lock: {some(changes)}."
-            fix = (
-                f"`conda gpu-install {exam.subject.option}` keeps what fits, mends the rest, and writes the lock again."
-            )
-            yield Finding(Cause.LOCK_DRIFT, "warning" if of_stack else "info", message, fix)
+def check_requirements(exam: Exam) -> Results:
+    versions = {name: exam.inventory.version(name) for name in _SHOWN}
+    yield ", ".join(f"{name} {version}" for name, version in versions.items() if version)
+    yield from _check_versions(exam)
+    for installed in exam.frameworks:
+        yield from _check_missing(exam, installed)
 
 
-def _within(versions: str, version: str) -> bool:
+def in_range(versions: str, version: str) -> bool:
+    """Tell whether a version is in a range, either with or without a label such as `+cu118`."""
     return contains(versions, version.partition("+")[0]) or contains(versions, version)
 
 
-def _limits(exam: Exam, stack: Stack) -> Iterator[tuple[str, str, str]]:
-    """Each package's name, its range, and what happens outside it. The tested limits come first."""
-    build = stack.build
+def _check_versions(exam: Exam) -> Results:
+    """Report each package at most once, for the first limit that it breaks."""
+    settled: set[str] = set()
+    for installed in exam.frameworks:
+        for limit in _limits(exam, installed):
+            if limit.name in settled:
+                continue
+            finding = _check_limit(exam, installed, limit)
+            if finding:
+                settled.add(limit.name)
+                yield finding
+        # A companion such as Keras has to suit only the first framework that uses it.
+        settled.update(companion.name for companion in installed.framework.companions)
+
+
+def _check_limit(exam: Exam, installed: InstalledFramework, limit: _Limit) -> Finding | None:
+    """Return a finding if the environment's copy, or a copy that is imported instead, is outside the limit."""
+    version = exam.inventory.version(limit.name)
+    if not version:
+        return None
+    is_essential = limit.name in installed.essential_packages
+    needs = f"{installed.build} needs {limit.name} {limit.versions}"
+    if not in_range(limit.versions, version):
+        message = f"{needs}, but {version} is installed"
+        message += f": {limit.reason}." if limit.reason else "."
+        pip = ["install", limit.name + to_pep440(limit.versions)]
+        severity: Severity = "error" if is_essential else "warning"
+        return exam.fixable(Cause.INCOMPATIBLE_PACKAGE, severity, message, pip, culprit=limit.name)
+    if is_essential and limit.name in exam.inventory.copies:
+        imported = exam.inventory.copies[limit.name][0]
+        if not imported.in_environment and not in_range(limit.versions, imported.version):
+            message = f"{needs}, but Python imports {imported.version} from {imported.folder}."
+            return Finding(Cause.SHADOWED_PACKAGE, "error", message, "Remove that copy, or take it off Python's path.")
+    return None
+
+
+def _check_missing(exam: Exam, installed: InstalledFramework) -> Results:
+    missing = [limit.name for limit in _declared_limits(exam, installed) if not exam.inventory.version(limit.name)]
+    if missing:
+        message = f"{installed.build} requires {join_names(missing)}, which the environment does not have."
+        severity: Severity = "error" if "numpy" in missing or "protobuf" in missing else "warning"
+        yield exam.fixable(Cause.INCOMPATIBLE_PACKAGE, severity, message, ["install", *missing])
+
+
+def _limits(exam: Exam, installed: InstalledFramework) -> Iterator[_Limit]:
+    """Yield the catalogue's tested limits, and then the ones that the framework's wheels declare."""
+    build = installed.build
     for cap in build.caps:
-        yield cap.requirement.name, from_pep440(cap.requirement.specifier), cap.why
-    for name, versions in build.release.companions.items() if build.release.known else ():
-        if versions:
-            yield name, versions, "other versions do not work with it"
-    yield from ((name, versions, "") for name, versions in _declared(exam, stack) if versions != ANY)
+        yield _Limit(cap.requirement.name, from_pep440(cap.requirement.specifier), cap.why)
+    if build.release.known:
+        for name, versions in build.release.companions.items():
+            if versions:
+                yield _Limit(name, versions, "other versions do not work with it")
+    for limit in _declared_limits(exam, installed):
+        if limit.versions != ANY:
+            yield limit
 
 
-def _declared(exam: Exam, stack: Stack) -> Iterator[tuple[str, str]]:
-    """What the framework's wheels require. conda's builds list wheels that they do not need."""
+def _declared_limits(exam: Exam, installed: InstalledFramework) -> Iterator[_Limit]:
+    """Yield what the framework's wheels require on this machine."""
     target = Target(exam.machine.platform, exam.subject.view.version, exam.machine.glibc)
-    for copy in filter(None, map(exam.inventory.own, stack.framework.all_names)):
-        for requirement in copy.requirements if not copy.from_conda else ():
+    for copy in exam.inventory.main_copies(installed.framework.all_names):
+        # The metadata of conda's builds lists wheels that they do not need.
+        if copy.from_conda:
+            continue
+        for requirement in copy.requirements:
             name = canonicalize_name(requirement.name)
-            if target.needs(requirement) and name not in catalogue.BACKPORTS:
-                yield name, from_pep440(requirement.specifier)
+            if target.needs(requirement) and name not in BACKPORTS:
+                yield _Limit(name, from_pep440(requirement.specifier))
