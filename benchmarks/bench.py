@@ -1,4 +1,4 @@
-"""What every benchmark shares: the workloads, tools with caches of their own, and the rows of the table."""
+"""Define the workloads, measure commands with isolated caches, and print the rows of the results table."""
 
 from __future__ import annotations
 
@@ -24,13 +24,14 @@ ROUNDS = 5
 @dataclass(frozen=True)
 class Workload:
     title: str
-    #: For the plugin.
+    #: The request that is given to gpu-create.
     specs: str
-    #: What the framework's own instructions install, with the caps that it needs today.
-    documented: str
-    wheels: str
-    #: What the plugin's plan takes from conda, as someone would ask for it who knew the versions.
-    conda_half: str
+    #: The conda packages that the framework's own instructions install.
+    documented_specs: str
+    #: The wheels that those instructions install, with the version caps that they need today.
+    documented_wheels: str
+    #: The conda part of the plugin's plan, written as a request for plain conda.
+    planned_specs: str
 
 
 WORKLOADS = (
@@ -55,7 +56,7 @@ WORKLOADS = (
 @dataclass(frozen=True)
 class Cost:
     seconds: float
-    #: Peak memory.
+    #: The peak memory use.
     megabytes: float
     output: str = ""
 
@@ -64,15 +65,16 @@ class Cost:
 
 
 class Bench:
-    """Every cache starts empty, in a folder of its own."""
+    """Runs and measures commands. Every tool's cache starts empty, inside `folder`."""
 
     def __init__(self, folder: Path):
         self.folder = folder
         folder.mkdir(parents=True)
-        # pip's settings may name local wheels, which uv would not see. All take the same index: pip's main one.
+        # pip's settings may name local wheels, which uv would not see. So every tool gets only pip's main index.
         index = pip_settings().index_url
         kept = ("PIP_CERT", "PIP_DEFAULT_TIMEOUT")
-        self.variables = {k: v for k, v in os.environ.items() if k in kept or not k.startswith(("PIP_", "UV_"))} | {
+        inherited = {k: v for k, v in os.environ.items() if k in kept or not k.startswith(("PIP_", "UV_"))}
+        self.variables = inherited | {
             "CONDA_PKGS_DIRS": str(folder / "pkgs"),
             "MAMBA_ROOT_PREFIX": str(folder / "mamba"),
             "PIP_CACHE_DIR": str(folder / "pip"),
@@ -81,7 +83,7 @@ class Bench:
             "PIP_INDEX_URL": index,
             "UV_DEFAULT_INDEX": index,
             "UV_PYTHON_DOWNLOADS": "never",
-            # Nobody asks a channel twice, looks for a driver, or lists these environments for the user.
+            # Fetch each channel's index once, skip driver detection, and keep out of the user's `conda env list`.
             "CONDA_LOCAL_REPODATA_TTL": "7200",
             "CONDA_OVERRIDE_CUDA": "13.0",
             "CONDA_REGISTER_ENVS": "false",
@@ -94,13 +96,16 @@ class Bench:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def run(self, *command: object, status: int = 0, **variables: str | None) -> Cost:
+        """Measure a command, and exit if its status is not `status`. A variable that is given as None is unset."""
         merged = {name: value for name, value in (self.variables | variables).items() if value is not None}
         with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
             start = time.perf_counter()
             process = subprocess.Popen(list(map(str, command)), env=merged, stdout=out, stderr=errors)
-            _, ending, usage = os.wait4(process.pid, 0)
-            seconds, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(ending)
-            out.seek(0), errors.seek(0)
+            _, wait_status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - start
+            process.returncode = os.waitstatus_to_exitcode(wait_status)
+            out.seek(0)
+            errors.seek(0)
             if process.returncode != status:
                 sys.exit(f"{' '.join(map(str, command))[:300]} failed:\n{out.read()[-2000:]}{errors.read()[-2000:]}")
             return Cost(seconds, usage.ru_maxrss / 1024, out.read())
@@ -112,19 +117,32 @@ class Bench:
         return self.run(*CONDA, "create", *specs, "-n", "dl", "--dry-run", "--json", *channel)
 
 
-def medians(*works: Callable[[], Cost], rounds: int = ROUNDS) -> list[Cost]:
-    """Of runs that take turns, after one of each that fills the caches."""
-    costs = zip(*[[work() for work in works] for _ in range(rounds + 1)][1:], strict=True)
-    return [Cost(statistics.median(c.seconds for c in each), max(c.megabytes for c in each)) for each in costs]
+def medians(*tasks: Callable[[], Cost], rounds: int = ROUNDS) -> list[Cost]:
+    """Return each task's median time and peak memory. The tasks take turns, after one round that fills the caches."""
+    for task in tasks:
+        task()
+    results = [[task() for task in tasks] for _ in range(rounds)]
+    return [
+        Cost(statistics.median(cost.seconds for cost in costs), max(cost.megabytes for cost in costs))
+        for costs in zip(*results, strict=True)
+    ]
 
 
-def row(work: str, case: str, ours: float, theirs: float | None, target: float | None, unit: str = "s") -> None:
-    """`target` bounds the ratio, or with nothing to compare with, the figure itself."""
-
-    def shown(figure: float) -> str:
-        return f"{figure:.{0 if figure >= 100 else 1 if unit != 'times' else 2}f} {unit}"
-
+def print_row(work: str, case: str, ours: float, theirs: float | None, target: float | None, unit: str = "s") -> None:
+    """Print one result. `target` is the limit for the ratio to `theirs`, or without `theirs`, for `ours` itself."""
     value = ours / theirs if theirs else ours
-    verdict = "" if target is None else f"{target:g}{'' if theirs else f' {unit}'}{', missed' * (value > target)}"
-    against, ratio = (shown(theirs), f"{value:.2f}") if theirs else ("", "")
-    print(f"| {work} | {case} | {shown(ours)} | {against} | {ratio} | {verdict} |", flush=True)
+    against = _format(theirs, unit) if theirs else ""
+    ratio = f"{value:.2f}" if theirs else ""
+    verdict = ""
+    if target is not None:
+        verdict = f"{target:g}" if theirs else f"{target:g} {unit}"
+        if value > target:
+            verdict += ", missed"
+    print(f"| {work} | {case} | {_format(ours, unit)} | {against} | {ratio} | {verdict} |", flush=True)
+
+
+def _format(figure: float, unit: str) -> str:
+    if figure >= 100:
+        return f"{figure:.0f} {unit}"
+    decimals = 2 if unit == "times" else 1
+    return f"{figure:.{decimals}f} {unit}"

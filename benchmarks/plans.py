@@ -1,4 +1,4 @@
-"""Plans, refusals and the plugin's mere presence, beside plain conda."""
+"""Time plans, refusals and what the plugin adds to other commands, against plain conda."""
 
 from __future__ import annotations
 
@@ -9,22 +9,22 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from bench import CONDA, MACHINE, ROUNDS, Bench, Cost, Workload, medians, row
+from bench import CONDA, MACHINE, ROUNDS, Bench, Cost, Workload, medians, print_row
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from support import standin
 
-KINDS = ("6.0", "6.1", "7.0", "7.5", "8.0", "8.6", "8.9", "9.0", "10.0", "12.0")
+CAPABILITIES = ("6.0", "6.1", "7.0", "7.5", "8.0", "8.6", "8.9", "9.0", "10.0", "12.0")
 
-# All that another command pays: importing the plugin, building its command lines, and the hooks that always run.
-PRESENCE = """
+# Times what the plugin adds to any conda command: its import, its argument parsers, and the hooks that always run.
+OVERHEAD_SCRIPT = """
 import argparse, sys, time
 import conda.cli.main, conda.cli.conda_argparse, conda.cli.helpers, conda.plugins.manager
 from conda.base.context import context
 context.__init__()
 conda.cli.helpers.add_parser_channels(argparse.ArgumentParser())
-context.plugin_manager  # Loads conda's own plugins, which is not our cost, and ours, which is forgotten again.
+context.plugin_manager  # Load every plugin outside the timing. Ours is then unloaded, to be timed alone.
 for name in [name for name in sys.modules if name.startswith("conda_gpu")]:
     del sys.modules[name]
 start = time.perf_counter()
@@ -40,8 +40,8 @@ print(time.perf_counter() - start)
 
 def plans(bench: Bench, workload: Workload, uv: str) -> None:
     wheels = bench.folder / "wheels.txt"
-    wheels.write_text("\n".join(workload.wheels.split()))
-    python = workload.documented.split()[0].partition("=")[2]
+    wheels.write_text("\n".join(workload.documented_wheels.split()))
+    python = workload.documented_specs.split()[0].partition("=")[2]
 
     def plan() -> Cost:
         return bench.plan(*workload.specs.split(), *MACHINE)
@@ -56,11 +56,13 @@ def plans(bench: Bench, workload: Workload, uv: str) -> None:
         )
 
     dry, first, again, compiled = medians(
-        lambda: bench.dry_run(*workload.conda_half.split()), first_plan, plan, compile_cold
+        lambda: bench.dry_run(*workload.planned_specs.split()), first_plan, plan, compile_cold
     )
-    row("repeated plan, against conda's dry run", workload.title, again.seconds, dry.seconds, 1.25)
-    row("first plan, against that + `uv pip compile`", workload.title, first.seconds, (dry + compiled).seconds, 1.0)
-    row("peak memory of a plan", workload.title, (first + again).megabytes, None, 600, "MB")
+    print_row("repeated plan, against conda's dry run", workload.title, again.seconds, dry.seconds, 1.25)
+    print_row(
+        "first plan, against that + `uv pip compile`", workload.title, first.seconds, (dry + compiled).seconds, 1.0
+    )
+    print_row("peak memory of a plan", workload.title, (first + again).megabytes, None, 600, "MB")
 
 
 def refusals(bench: Bench) -> None:
@@ -70,28 +72,31 @@ def refusals(bench: Bench) -> None:
         ("many releases clash", ["tensorflow=2.12", "protobuf>=6"], ["tensorflow=2.20", "protobuf>=6"]),
     ):
         ours, plan = medians(partial(bench.plan, *refused, *MACHINE, status=1), partial(bench.plan, *offered, *MACHINE))
-        row("refusal, against a plan of its alternative", case, ours.seconds, plan.seconds, 1.5)
+        print_row("refusal, against a plan of its alternative", case, ours.seconds, plan.seconds, 1.5)
 
 
 def machine_files(bench: Bench) -> None:
-    many, few = fleet(bench.folder, 1000), fleet(bench.folder, 10)
+    many = _write_machine_files(bench.folder, 1000)
+    few = _write_machine_files(bench.folder, 10)
     large, small = medians(lambda: bench.plan(*many), lambda: bench.plan(*few))
-    row("plan for 1,000 machine files, against 10", "10 kinds", large.seconds, small.seconds, 1.5)
+    print_row("plan for 1,000 machine files, against 10", "10 kinds", large.seconds, small.seconds, 1.5)
 
 
 def commands(bench: Bench) -> None:
     driver = standin.variables(standin.build(bench.folder / "driver")) | {"CONDA_OVERRIDE_CUDA": None}
     ours, theirs = medians(lambda: bench.run(*CONDA, "gpu-info", **driver), lambda: bench.run(*CONDA, "info", **driver))
-    row("`conda gpu-info`, against `conda info`", "stand-in driver", ours.seconds, theirs.seconds, 1.0)
-    times = [float(bench.run(sys.executable, "-c", PRESENCE).output) for _ in range(3 * ROUNDS)]
-    row("added to any other conda command", "", statistics.median(times) * 1000, None, 10, "ms")
+    print_row("`conda gpu-info`, against `conda info`", "stand-in driver", ours.seconds, theirs.seconds, 1.0)
+    times = [float(bench.run(sys.executable, "-c", OVERHEAD_SCRIPT).output) for _ in range(3 * ROUNDS)]
+    print_row("added to any other conda command", "", statistics.median(times) * 1000, None, 10, "ms")
 
 
-def fleet(folder: Path, count: int) -> list[str]:
+def _write_machine_files(folder: Path, count: int) -> list[str]:
+    """Write `count` machine files with ten kinds of card, and return the options that name them."""
     options = []
     for number in range(count):
-        card = KINDS[number % len(KINDS)]
-        driver, gpus = {"version": "580.95.05", "cuda": "13.0"}, [{"name": f"sm {card}", "compute_capability": card}]
+        card = CAPABILITIES[number % len(CAPABILITIES)]
+        driver = {"version": "580.95.05", "cuda": "13.0"}
+        gpus = [{"name": f"sm {card}", "compute_capability": card}]
         path = folder / f"node{number}.json"
         path.write_text(json.dumps({"format": 1, "platform": "linux-64", "driver": driver, "gpus": gpus}))
         options += ["--machine", str(path)]

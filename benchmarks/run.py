@@ -1,4 +1,4 @@
-"""Runs the plugin beside its rivals, and prints the table of docs/speed.md. Linux only.
+"""Benchmark the plugin against other tools, and print the table of docs/speed.md. Linux only.
 
 The installs need micromamba on PATH and 20 GB of disk, and take 25 minutes.
 """
@@ -21,11 +21,12 @@ PARTS = ("installs", "plans", "commands", "growth")
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}. Default: all.")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}. Default: all.")
     parser.add_argument("-k", default="", metavar="TEXT", help="only the workloads with this in their titles")
     args = parser.parse_args()
     parts = args.parts or PARTS
-    if unknown := set(parts) - set(PARTS):
+    unknown = set(parts) - set(PARTS)
+    if unknown:
         parser.error(f"there is no part {unknown.pop()}")
     if "installs" in parts and not shutil.which("micromamba"):
         parser.error("the installs need micromamba on PATH")
@@ -38,8 +39,9 @@ def main() -> None:
         with Bench(scratch / "tools") as tools, Bench(scratch / "plans") as bench:
             tools.run(*CONDA, "create", "-qy", "-p", tools.folder / "env", *FORGE, "uv")
             uv = str(tools.folder / "env/bin/uv")
-            for workload in workloads if "installs" in parts else ():
-                installs(scratch, workload, uv)
+            if "installs" in parts:
+                for workload in workloads:
+                    installs(scratch, workload, uv)
             if "plans" in parts:
                 for workload in workloads:
                     plans.plans(bench, workload, uv)
