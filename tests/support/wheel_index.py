@@ -92,9 +92,9 @@ def make_sdist(
 
 
 def isolated_environ(environ: Mapping[str, str]) -> dict[str, str]:
-    """`environ` without this machine's pip configuration, proxies, certificate bundles and netrc."""
-    ours = re.compile(r"PIP_.*|.*_PROXY|(REQUESTS|CURL)_CA_BUNDLE", re.IGNORECASE)
-    kept = {name: value for name, value in environ.items() if not ours.fullmatch(name)}
+    """Return `environ` without this machine's pip configuration, proxies, certificate bundles and netrc."""
+    excluded = re.compile(r"PIP_.*|.*_PROXY|(REQUESTS|CURL)_CA_BUNDLE", re.IGNORECASE)
+    kept = {name: value for name, value in environ.items() if not excluded.fullmatch(name)}
     # With no proxy variable at all, Python on Windows would take the proxy from the registry.
     return {**kept, "PIP_CONFIG_FILE": os.devnull, "NETRC": os.devnull, "NO_PROXY": "127.0.0.1"}
 
@@ -113,9 +113,9 @@ class Quirks:
     no_sizes: bool = False
     no_requires_python: bool = False
     ignores_ranges: bool = False
-    #: Send every request on to another path of this server.
+    #: Redirect every request to another path of this server.
     redirects: bool = False
-    #: Send requests for files on to the server with this origin.
+    #: Redirect requests for files to the server with this origin.
     files_at: str | None = None
     credentials: tuple[str, str] | None = None
     #: Hang up halfway through this many answers for files.
@@ -132,9 +132,9 @@ class Quirks:
     lacking: int = 404
     #: The status for a request without the right credentials.
     unauthorized: int = 401
-    #: File names.
+    #: The names of the files to mark as yanked.
     yanked: Collection[str] = ()
-    #: Stop halfway through every answer for a path that ends so, until the server closes.
+    #: Stop halfway through every answer for a path with this ending, until the server closes.
     stalls: str | None = None
     #: A PEM file with a certificate and its key, to serve HTTPS.
     tls: Path | None = None
@@ -142,9 +142,9 @@ class Quirks:
 
 @dataclass(frozen=True)
 class Request:
-    #: As sent: a whole address if the client took this server for its proxy.
+    #: The path as it was sent. It is a whole address if the client used this server as its proxy.
     path: str
-    #: With lower-case names.
+    #: The header names are in lower case.
     headers: Mapping[str, str]
     status: int
 
@@ -163,12 +163,12 @@ class Index:
 
     @property
     def links_url(self) -> str:
-        """One page that links to every file, for find-links."""
+        """Return the address of one page that links to every file, for find-links."""
         return f"{self.origin}/links/all.html"
 
     @property
     def downloads(self) -> list[str]:
-        """The names of the files that were sent whole."""
+        """Return the names of the files that were sent whole."""
         whole = (unquote(r.path) for r in self.requests if r.status == 200 and "/files/" in r.path)
         return [path.rpartition("/")[2] for path in whole if not path.endswith(".metadata")]
 
@@ -201,45 +201,71 @@ class _Server(socketserver.ThreadingTCPServer):
     index: Index
 
     def handle_error(self, request, client_address) -> None:
-        """Clients hang up on purpose, and refuse our certificate."""
+        """Stay silent, since tests make clients hang up or refuse our certificate on purpose."""
 
 
 class _Handler(BaseHTTPRequestHandler):
     server: _Server
 
     def log_message(self, *args) -> None:
-        """The log is `Index.requests`."""
+        """Print nothing. Requests are recorded in `Index.requests`."""
 
     def do_GET(self) -> None:
-        index = self.server.index
-        quirks = index.quirks
+        quirks = self.server.index.quirks
         path = urlsplit(self.path).path
         if quirks.status:
-            return self._send(quirks.status)
-        if quirks.hiccups:
+            self._send(quirks.status)
+        elif quirks.hiccups:
             headers = {"Retry-After": quirks.retry_after} if quirks.retry_after else {}
-            return self._send(quirks.hiccups.pop(0), headers=headers)
-        if quirks.credentials:
-            expected = base64.b64encode(":".join(quirks.credentials).encode()).decode()
-            if self.headers["Authorization"] != f"Basic {expected}":
-                return self._send(quirks.unauthorized, headers={"WWW-Authenticate": "Basic"})
-        if quirks.redirects and not path.startswith("/moved/"):
-            return self._send(302, headers={"Location": f"/moved{path}"})
-        section, _, name = unquote(path).removeprefix("/moved").strip("/").partition("/")
+            self._send(quirks.hiccups.pop(0), headers=headers)
+        elif not self._is_authorized():
+            self._send(quirks.unauthorized, headers={"WWW-Authenticate": "Basic"})
+        elif quirks.redirects and not path.startswith("/moved/"):
+            self._send(302, headers={"Location": f"/moved{path}"})
+        else:
+            self._route(unquote(path).removeprefix("/moved"))
+
+    def _is_authorized(self) -> bool:
+        credentials = self.server.index.quirks.credentials
+        if not credentials:
+            return True
+        expected = base64.b64encode(":".join(credentials).encode()).decode()
+        return self.headers["Authorization"] == f"Basic {expected}"
+
+    def _route(self, path: str) -> None:
+        index = self.server.index
+        section, _, name = path.strip("/").partition("/")
         files = {file.name: file for file in sorted(index.folder.glob("*-*")) if file.is_file()}
         if section == "links":
-            return self._send_listing(files.values(), "../files/", as_json=False)
-        if section == "simple" and (own := [file for file in files.values() if _project_of(file) == name]):
+            self._send_listing(files.values(), "../files/", as_json=False)
+        elif section == "simple":
+            self._answer_for_project(name, files)
+        elif section == "files":
+            self._answer_for_file(name, files)
+        else:
+            self._send(index.quirks.lacking)
+
+    def _answer_for_project(self, name: str, files: Mapping[str, Path]) -> None:
+        quirks = self.server.index.quirks
+        project_files = [file for file in files.values() if _project_of(file) == name]
+        if project_files:
             as_json = JSON_TYPE in self.headers.get("Accept", "") and not quirks.html_only
-            return self._send_listing(own, "../../files/", as_json)
-        if section == "files" and quirks.files_at:
-            return self._send(302, headers={"Location": f"{quirks.files_at}/files/{quote(name)}"})
-        if section == "files" and name in files:
-            return self._send_file(files[name].read_bytes())
-        wheel = files.get(name.removesuffix(".metadata"))
-        if section == "files" and wheel and not (quirks.no_metadata or quirks.lost_metadata):
-            return self._send(200, _metadata_in(wheel))
-        return self._send(quirks.lacking)
+            self._send_listing(project_files, "../../files/", as_json)
+        else:
+            self._send(quirks.lacking)
+
+    def _answer_for_file(self, name: str, files: Mapping[str, Path]) -> None:
+        """Send a file, or its metadata if `name` is the file's name followed by `.metadata`."""
+        quirks = self.server.index.quirks
+        described = files.get(name.removesuffix(".metadata"))
+        if quirks.files_at:
+            self._send(302, headers={"Location": f"{quirks.files_at}/files/{quote(name)}"})
+        elif name in files:
+            self._send_file(files[name].read_bytes())
+        elif described and not (quirks.no_metadata or quirks.lost_metadata):
+            self._send(200, _metadata_in(described))
+        else:
+            self._send(quirks.lacking)
 
     def _send_listing(self, files: Iterable[Path], base: str, as_json: bool) -> None:
         entries = [_entry(file, base, self.server.index.quirks) for file in files]
@@ -255,20 +281,24 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send_file(self, body: bytes) -> None:
         quirks = self.server.index.quirks
-        status, headers = 200, {"ETag": f'"{_sha256(body)}"'}
+        status = 200
+        headers = {"ETag": f'"{_sha256(body)}"'}
         asked = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
         if asked and not quirks.ignores_ranges and self.headers["If-Range"] in (None, headers["ETag"]):
-            first, last = int(asked[1]), min(int(asked[2] or len(body)), len(body) - 1)
+            first = int(asked[1])
+            last = min(int(asked[2] or len(body)), len(body) - 1)
             if first > last:
                 return self._send(416, headers={"Content-Range": f"bytes */{len(body)}"})
             headers["Content-Range"] = f"bytes {first}-{last}/{len(body)}"
-            status, body = 206, body[first : last + 1]
+            status = 206
+            body = body[first : last + 1]
         if quirks.corrupts > 0:
             quirks.corrupts -= 1
             middle = len(body) // 2
             body = body[:middle] + bytes([body[middle] ^ 0xFF]) + body[middle + 1 :]
         cut = quirks.cuts > 0
-        quirks.cuts -= cut
+        if cut:
+            quirks.cuts -= 1
         return self._send(status, body, headers, cut)
 
     def _send(
@@ -287,7 +317,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _entry(file: Path, base: str, quirks: Quirks) -> dict:
-    """A file as PEP 691 describes it."""
+    """Return a file's entry in a JSON listing (PEP 691)."""
     data = file.read_bytes()
     algorithm = "md5" if quirks.md5_only else "sha256"
     entry = {
@@ -299,7 +329,8 @@ def _entry(file: Path, base: str, quirks: Quirks) -> dict:
     metadata = _metadata_in(file)
     if file.suffix == ".whl" and not quirks.no_metadata:
         entry["core-metadata"] = True if quirks.no_hashes else {"sha256": _sha256(metadata)}
-    if not quirks.no_requires_python and (python := re.search(r"^Requires-Python: (.*)", metadata.decode(), re.M)):
+    python = re.search(r"^Requires-Python: (.*)", metadata.decode(), re.M)
+    if python and not quirks.no_requires_python:
         entry["requires-python"] = python[1]
     if not quirks.no_sizes:
         entry["size"] = len(data)
@@ -309,9 +340,10 @@ def _entry(file: Path, base: str, quirks: Quirks) -> dict:
 
 
 def _anchor(entry: dict) -> str:
-    """A file as PEP 503 describes it, which leaves out its size and upload time."""
+    """Return a file's link in an HTML listing (PEP 503), which has no size or upload time."""
     attributes = {"href": entry["url"] + "".join(f"#{name}={value}" for name, value in entry["hashes"].items())}
-    if metadata := entry.get("core-metadata"):
+    metadata = entry.get("core-metadata")
+    if metadata:
         attributes["data-core-metadata"] = "true" if metadata is True else f"sha256={metadata['sha256']}"
     if "requires-python" in entry:
         attributes["data-requires-python"] = entry["requires-python"]
@@ -326,7 +358,7 @@ def _project_of(file: Path) -> str:
 
 
 def _metadata_in(file: Path) -> bytes:
-    """Nothing for a file that a test damaged on purpose."""
+    """Return an archive's metadata, or no bytes for a file that a test damaged on purpose."""
     try:
         if file.suffix == ".whl":
             with zipfile.ZipFile(file) as wheel:

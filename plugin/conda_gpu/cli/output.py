@@ -1,4 +1,4 @@
-"""Standard output: text for people, or exactly one JSON document. No secret in an address is shown."""
+"""Print either text for people or exactly one JSON document. Secrets in addresses are removed from both."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ from ..scrubbing import scrubbed
 
 
 def survive_any_code_page() -> None:
-    """A piped Windows console has a code page that may lack the characters of a path or a card's name."""
+    """Escape characters that the output's encoding lacks, instead of failing on them.
+
+    On Windows, piped output uses a code page that may lack the characters in a path or a card's name.
+    """
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -25,10 +28,11 @@ def survive_any_code_page() -> None:
 def end_after_closed_pipe() -> int:
     """Return the exit status for a command whose reader has gone, as under `| head`. Nothing more is printed."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return 141  # What a shell reports for any program that ends so.
+    return 141  # A shell reports this for any program that SIGPIPE ends.
 
 
 def say(*lines: str) -> None:
+    """Print lines of text, unless --json was given."""
     if not context.json:
         _print(scrubbed("\n".join(lines)))
 
@@ -43,6 +47,7 @@ def progress(line: str) -> None:
 
 
 def table(rows: Iterable[Sequence[str]]) -> list[str]:
+    """Return the rows as indented lines with aligned columns."""
     rows = list(rows)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
@@ -51,17 +56,18 @@ def table(rows: Iterable[Sequence[str]]) -> list[str]:
 
 
 def finding(found: Finding) -> dict[str, str]:
+    """Return a finding as it appears in JSON."""
     return {"cause": found.cause.value, "severity": found.severity, "message": found.message, "fix": found.fix}
 
 
 def result(content: Mapping[str, object]) -> int:
-    """Prints a command's document, and gives its exit status."""
+    """Print a command's JSON document, and return the exit status that its "success" implies."""
     document(content)
-    return int(not content["success"])
+    return 0 if content["success"] else 1
 
 
 def document(content: object) -> None:
-    # In ASCII, which reads the same under every code page.
+    """Print JSON if --json was given. It is all ASCII, so it reads the same under every code page."""
     if context.json:
         _print(json.dumps(_scrubbed_values(content), indent=2))
 
@@ -78,6 +84,6 @@ def _print(text: str) -> None:
     try:
         print(text, flush=True)
     except OSError as error:
-        if error.errno == errno.EINVAL:  # How Windows reports a closed pipe.
+        if error.errno == errno.EINVAL:  # Windows reports a closed pipe as EINVAL.
             raise BrokenPipeError from None
         raise
