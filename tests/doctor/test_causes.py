@@ -7,14 +7,17 @@ import shutil
 import site
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from conda_gpu.catalogue.variables import NAMES, intended_name
 from conda_gpu.conda_api import settings
+from conda_gpu.conda_api.installed import Installed
 from conda_gpu.doctor import subject
 from conda_gpu.doctor.checks import self_test as self_test_check
 from conda_gpu.doctor.checks import xla
+from conda_gpu.doctor.checks.copies import check_duplicates
 from conda_gpu.doctor.diagnosis import examine, with_self_test
 from conda_gpu.doctor.report import anonymize
 from conda_gpu.environment.layout import SCRIPTS
@@ -279,6 +282,33 @@ def test_a_framework_from_pip_install_user_is_examined_where_there_is_no_other(e
     assert not site.check_enableusersite() or [f for f in env.findings() if f.severity == "error"] == []
     (user / "nvidia/all/lib/libcufft.so.10").unlink()
     assert "libcufft.so.10" in env.findings()[0].message
+
+
+def exam_with_conda_records(env, records):
+    """Examine the venv as if conda had also installed `records`, which maps a name to a version and one file."""
+    exam = exam_of(subject.find(env.prefix))
+    installed = {name: SimpleNamespace(version=version, files=[file]) for name, (version, file) in records.items()}
+    return replace(exam, inventory=replace(exam.inventory, installed=Installed(installed)))
+
+
+@pytest.mark.parametrize("library_file", ["lib/libzstd.so.1", "share/zstd/build-info.txt"])
+@pytest.mark.parametrize("order", [list, reversed])
+def test_a_c_library_is_not_taken_for_its_python_binding(env, order, library_file):
+    env.install("zstd", "1.5.5.1")
+    c_library = ("zstd", ("1.5.7", library_file))
+    binding = ("python-zstd", ("1.5.6.1", "site-packages/zstd-1.5.6.1.dist-info/METADATA"))
+    (finding,) = check_duplicates(exam_with_conda_records(env, dict(order([c_library, binding]))))
+    assert "conda (1.5.6.1) and pip (1.5.5.1)" in finding.message
+    assert list(check_duplicates(exam_with_conda_records(env, dict([c_library])))) == []
+
+
+def test_a_wheel_is_not_taken_for_another_project_with_its_name_in_conda(env):
+    # conda's docker-py is the wheel docker. The wheel docker-py is another package.
+    records = {"docker-py": ("7.1.0", "site-packages/docker-7.1.0.dist-info/METADATA")}
+    visible = exam_with_conda_records(env, records).inventory
+    assert (visible.version("docker"), visible.version("docker-py")) == ("7.1.0", None)
+    env.install("docker-py", "1.10.6")
+    assert list(check_duplicates(exam_with_conda_records(env, records))) == []
 
 
 @pytest.fixture

@@ -80,8 +80,12 @@ class VisiblePackages:
         copy = self.main_copy(name)
         if copy:
             return copy.version
-        records = (self.installed.records.get(each) for each in packages.conda_names(name))
-        return next((record.version for record in records if record), None)
+        for conda_name in packages.conda_names(name):
+            record = self.installed.records.get(conda_name)
+            # The same name can be another project in conda: its docker-py is the wheel docker.
+            if record and packages.wheel_name(conda_name) == canonicalize_name(name):
+                return str(record.version)
+        return None
 
     @property
     def packages(self) -> list[Package]:

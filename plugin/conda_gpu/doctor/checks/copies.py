@@ -46,9 +46,16 @@ def shadowed_finding(exam: Exam, severity: Severity, message: str, path: Path) -
 
 
 def _conda_python_packages(exam: Exam) -> dict[str, str]:
-    """Map the wheel name of each Python package that conda installed to its version."""
-    records = {packages.wheel_name(name): record for name, record in exam.inventory.installed.records.items()}
-    return {name: record.version for name, record in records.items() if any("-info" in file for file in record.files)}
+    """Map the wheel name of each Python package that conda installed to its version.
+
+    Packages without Python metadata are left out. Otherwise the C library zstd would hide its binding python-zstd,
+    since both map to the wheel name zstd.
+    """
+    versions = {}
+    for conda_name, record in exam.inventory.installed.records.items():
+        if any(".dist-info" in file or ".egg-info" in file for file in record.files):
+            versions[packages.wheel_name(conda_name)] = record.version
+    return versions
 
 
 def _check_shadowed(exam: Exam, own: PackageCopy) -> Results:
