@@ -65,6 +65,41 @@ def test_parts_import_only_from_the_rows_below():
     assert wrong == []
 
 
+#: What the judge and the solver may take from the parts that own an outside thing. These are data and pure functions.
+WITHOUT_IO = (
+    *("conda_api.dependencies.", "conda_api.records.", "conda_api.solver.Unsolvable"),
+    *("wheels.DistFile", "wheels.Target", "wheels.Unresolvable", "wheels.Wanted"),
+    *(
+        "facts.builds.",
+        "facts.packages.",
+        "solver.",
+        "catalogue.",
+        "conflicts.",
+        "fit",
+        "model.",
+        "errors.",
+        "scrubbing.",
+    ),
+)
+
+
+def test_the_judge_and_the_solver_import_nothing_that_does_io():
+    wrong = []
+    for path in (PACKAGE / "fit.py", *PACKAGE.glob("solver/*.py")):
+        for name in imports(path):
+            top, _, rest = name.partition(".")
+            ours_with_io = top == "conda_gpu" and not rest.startswith(WITHOUT_IO)
+            if ours_with_io or top in ("os", "pathlib", "requests", "subprocess") or "context" in rest:
+                wrong.append(f"{path.name} imports {name}")
+    assert wrong == []
+
+
+def test_workflows_neither_parse_arguments_nor_print():
+    for path in PACKAGE.glob("workflows/*.py"):
+        assert not [name for name in imports(path) if name.startswith(("argparse", "conda.reporters"))], path
+        assert "print(" not in path.read_text(encoding="utf-8"), path
+
+
 def test_other_conda_commands_load_only_the_hooks():
     code = """
 import sys, conda.cli.helpers, conda.plugins.types

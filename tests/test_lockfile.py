@@ -7,16 +7,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from conda_gpu import lockfile
+from conda_gpu.catalogue.library_code import LibraryCode, Targets
+from conda_gpu.catalogue.scanned_code import ScannedCode
 from conda_gpu.documents import from_document, to_document
 from conda_gpu.environment.guard import record
 from conda_gpu.errors import Refusal
-from conda_gpu.facts.locks import with_facts, with_serves
+from conda_gpu.explain.conflicts import clause
+from conda_gpu.facts.locks import conflict, with_facts, with_serves
 from conda_gpu.model import (
     PLATFORMS,
     Capability,
     Deferred,
     Driver,
     Gpu,
+    GpuFacts,
+    Libraries,
     Lock,
     Machine,
     Origin,
@@ -202,3 +207,53 @@ def test_an_oversized_lock_is_refused_with_the_limit(tmp_path):
     (tmp_path / "lock").write_text(SAMPLE + "#" * lockfile.SIZE_LIMIT)
     with pytest.raises(Refusal, match="4,194,304 bytes"):
         lockfiles.read(tmp_path / "lock")
+
+
+def with_scanned_wheel():
+    """Return the sample lock, with facts for a wheel that no catalogue knows."""
+    (lock,) = lockfile.loads(SAMPLE, "lock")
+    code = ScannedCode(LibraryCode.of("libkernels.so", {Targets.parse("80,90+90@8.5"): 12}))
+    facts = GpuFacts("einops 0.8.0", "binary", (code,), needs=Libraries("11.*"))
+    packages = tuple(replace(each, facts=facts) if each.name == "einops" else each for each in lock.packages)
+    return with_facts(replace(lock, packages=packages))
+
+
+def test_facts_survive_a_round_trip():
+    lock = with_scanned_wheel()
+    (read,) = lockfile.loads(lockfile.dumps([lock]), "lock")
+    assert [package.facts for package in read.packages] == [package.facts for package in lock.packages]
+    assert {package.facts.evidence for package in read.packages if package.facts} == {"binary", "catalogue", "metadata"}
+
+
+def test_stored_facts_count_when_a_lock_is_checked_for_another_card(tmp_path):
+    (tmp_path / "lock").write_text(lockfiles.text_of([with_scanned_wheel()], tmp_path))
+    (lock,) = lockfiles.read(tmp_path / "lock")
+    turing = replace(MACHINE, gpus=(Gpu("GeForce RTX 2060", Capability(7, 5)),))
+    assert (conflict([lock], MACHINE), "7.5" in lock.serves.compute_capabilities) == (None, False)
+    assert clause(conflict([lock], turing)).startswith("libkernels.so in einops 0.8.0 has no code")
+
+
+def test_todays_catalogue_overrules_what_a_lock_says_of_a_framework(tmp_path):
+    text = lockfile.dumps([with_scanned_wheel()])
+    assert '"needs_cuda": ">=11.2,<12"' in text
+    (tmp_path / "lock").write_text(text.replace('"needs_cuda": ">=11.2,<12"', '"needs_cuda": "12.*"'))
+    assert conflict(lockfiles.read(tmp_path / "lock"), MACHINE) is None
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("80,90+90@8.5", "eighty"),
+        ("80,90+90@8.5", ""),
+        ('8.5": 12', '8.5": 0'),
+        ('"needs_cuda": "11.*"', '"needs_cuda": ">>"'),
+        ('"title": "einops', '"title": "\\u001b[2J'),
+        ('"evidence": "binary"', '"evidence": 1'),
+        ('"count": 7', '"count": "7"'),
+    ],
+)
+def test_a_record_of_the_wrong_shape_is_refused(old, new):
+    text = lockfile.dumps([with_scanned_wheel()])
+    assert old in text
+    with pytest.raises(Refusal, match="is damaged"):
+        lockfile.loads(text.replace(old, new), "lock")

@@ -349,6 +349,8 @@ class RuledOut(Detail, frozen=True):
     spec: str
     name: str
     allowed: str
+    #: The range that its newest build depends on. None where that build only constrains `name`.
+    needed: str | None
 
 
 class NeedsCondaBuild(Detail, frozen=True):

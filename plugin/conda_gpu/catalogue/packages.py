@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cache
 
 from packaging.utils import canonicalize_name
 
+from ..model import Manager, Package
 from .tables import Row, load
 
 
@@ -42,6 +44,22 @@ def wheel_name(conda_name: str) -> str:
     return canonicalize_name(_wheel_names().get(conda_name, conda_name))
 
 
+def project_name(name: str, manager: Manager) -> str:
+    """Return the name that a package of either manager has on the wheel index."""
+    return wheel_name(name) if manager == "conda" else canonicalize_name(name)
+
+
+def by_project(packages: Iterable[Package]) -> dict[str, Package]:
+    """Index packages by their names on the wheel index. A Python package wins over a C library of the same name."""
+    ordered = sorted(packages, key=lambda package: package.manager == "pip" or "python" in package.dependencies)
+    return {project_name(package.name, package.manager): package for package in ordered}
+
+
+def is_another_project(conda_name: str) -> bool:
+    """Say whether conda's package is something else than the wheel of the same name, as `graphviz` is."""
+    return conda_name in _DATA.other_project_in_conda or f"python-{conda_name}" in _conda_names().get(conda_name, ())
+
+
 def conda_names(name: str) -> list[str]:
     """Return the names that a wheel's project may have in a conda channel.
 
@@ -50,7 +68,7 @@ def conda_names(name: str) -> list[str]:
     name = canonicalize_name(name)
     renamed = _conda_names().get(name, [])
     # Where conda calls the Python package python-NAME, plain NAME is usually a library in another language.
-    if f"python-{name}" in renamed or name in _DATA.other_project_in_conda:
+    if is_another_project(name):
         return list(renamed)
     return list(dict.fromkeys([name, name.replace("-", "_"), *renamed]))
 

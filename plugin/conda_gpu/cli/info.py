@@ -15,8 +15,8 @@ from ..workflows.machines import MachineOptions
 from . import machines, output
 
 _NO_NETWORK = (
-    "This list is from conda-gpu's own catalogue, and no channel was asked. gpu-create takes the newest release that "
-    "fits among those that your channels and index have today, which may be a newer or an older one."
+    "This list is from conda-gpu's own catalogue. gpu-create also asks your channels and wheel index, which may have "
+    "a newer release or lack this one."
 )
 
 

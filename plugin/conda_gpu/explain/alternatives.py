@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -86,8 +87,8 @@ def _for_unknown_name(problem: Problem, item: Item) -> Iterator[_Edit]:
     if alike and alike[0] != item.name and item.text.lower().startswith(item.name):
         corrected = replace(item.entry, text=alike[0] + item.text[len(item.name) :])
         yield _Edit(replaced(corrected), same_frameworks=False, lead=f"Did you mean {alike[0]}? ")
-    elif item.spec and problem.wheels.versions(packages.wheel_name(item.name)):
-        wheel = RequestEntry(packages.wheel_name(item.name) + to_pep440(item.versions), "pip")
+    elif item.spec and re.fullmatch(r"[^\W_][\w.-]*[^\W_]", item.name) and problem.wheels.versions(item.project):
+        wheel = RequestEntry(item.project + to_pep440(item.versions), "pip")
         yield _Edit(replaced(wheel), same_frameworks=False, lead="The wheel index has it. ")
     elif item.requirement and problem.channels.matching(item.name):
         yield _Edit(replaced(RequestEntry(item.name, "conda")), same_frameworks=False, lead="The channels have it. ")

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import singledispatch
 
 from .. import conflicts as c
+from ..catalogue.cuda import CUDA_PACKAGES
 from ..catalogue.drivers import can_update
 from ..catalogue.ranges import ANY
 from ..conflicts import Conflict
@@ -37,8 +38,6 @@ def advice(conflict: Conflict) -> list[str]:
             return [f"Add -c {channel}, which has that CUDA."]
         case c.NoNvcc():
             return ["Drop --nvcc, and use a system's own nvcc."]
-        case c.NeedsCondaBuild():
-            return [f"Ask for it as a wheel: --pip {conflict.packages[0]}."]
         case c.IndexUnreadable(advice=notes):
             return list(notes)
         case c.OnlySource():
@@ -292,7 +291,8 @@ def _(detail: c.NotInChannels, conflict: Conflict) -> str:
 
 @_words.register
 def _(detail: c.NotOnIndex, conflict: Conflict) -> str:
-    target = f" for Python {conflict.python} on {detail.platform}" if detail.platform else ""
+    python = f"Python {conflict.python} on " if conflict.python else ""
+    target = f" for {python}{detail.platform}" if detail.platform else ""
     return f"the wheel index has no {detail.name}{_range(detail.versions)}{target}"
 
 
@@ -335,15 +335,24 @@ def _(detail: c.IndexUnreadable, conflict: Conflict) -> str:
 def _(detail: c.NoBuildForPython, conflict: Conflict) -> str:
     if not detail.pythons:
         return f"{detail.spec} has no build for Python 3.5 or newer"
-    return f"{detail.spec} has builds for Python {span(detail.pythons[::-1])}, and none for Python {conflict.python}"
+    has = f"{detail.spec} has builds for Python {span(detail.pythons[::-1])}"
+    for build in conflict.builds:
+        if set(build.release.pythons).isdisjoint(detail.pythons):
+            return f"{has}, and {build} needs Python {span(build.release.pythons[::-1])}"
+    return f"{has}, and none for Python {conflict.python}"
 
 
 @_words.register
 def _(detail: c.RuledOut, conflict: Conflict) -> str:
-    allowed = f"{_builds(conflict)} allows only {detail.name} {detail.allowed}"
+    if detail.name == "__cuda":
+        supported = detail.allowed.removeprefix("==")
+        return f"{detail.spec} needs a driver for CUDA {detail.needed}, and the driver here supports CUDA {supported}"
+    name = "CUDA" if detail.name in CUDA_PACKAGES else detail.name
+    allowed = f"{_builds(conflict)} allows only {name} {detail.allowed}"
     if conflict.packages == (detail.name,):
         return f"the request says {detail.spec}, and {allowed}"
-    return f"every build of {detail.spec} needs another version of {detail.name}, and {allowed}"
+    needed = f"{name} {detail.needed}" if detail.needed else f"another version of {name}"
+    return f"{detail.spec} needs {needed}, and {allowed}"
 
 
 @_words.register

@@ -45,7 +45,7 @@ class Explanation:
         self._conflicts = outcome.conflicts
         self._solution = solution
         self._unchanged = unchanged
-        self._chosen = {packages.wheel_name(package.name): package for package in solution.packages}
+        self._chosen = packages.by_project(solution.packages)
 
     def reasons(self) -> Iterator[Reason]:
         solution = self._solution
@@ -147,7 +147,7 @@ class Explanation:
     def _why_not_newer(self, release: str, obstacle: Conflict) -> str:
         if reason := why_not_newer(release, obstacle):
             return reason
-        blamed = [item for item in self._request.of("other") if packages.wheel_name(item.name) in obstacle.packages]
+        blamed = [item for item in self._request.of("other") if item.project in obstacle.packages]
         if blamed:
             return f"the newest that goes with {blamed[0].text}"
         if obstacle.cause is Cause.CONFLICT:

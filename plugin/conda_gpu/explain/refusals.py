@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from packaging.requirements import InvalidRequirement, Requirement
+
 from .. import conflicts as c
-from ..catalogue import packages
 from ..conflicts import Conflict
 from ..errors import Alternative, Cause, Refusal
-from ..solver.diagnosis import newest_first
-from ..solver.problem import Outcome
+from ..solver.diagnosis import has_wheel, newest_first
+from ..solver.problem import Outcome, Problem
 from ..solver.request import Item, ParsedRequest
 from .conflicts import advice, clause, driver_advice, joined, sentence
 
@@ -29,7 +30,7 @@ def refusal(
 
 def blamed_item(request: ParsedRequest, conflict: Conflict) -> Item | None:
     """Return the requested package, other than a part of the stack, that a conflict blames first."""
-    items = {packages.wheel_name(item.name): item for item in request.of("other")}
+    items = {item.project: item for item in request.of("other")}
     return next((items[name] for name in conflict.packages if name in items), None)
 
 
@@ -71,8 +72,14 @@ def _advice(outcome: Outcome, conflict: Conflict) -> Iterator[str]:
     # Advice from an equally near miss helps as much, unless the fault lies with one package.
     equally_near = [each for each in ranked if each.cause is conflict.cause and not conflict.packages]
     yield from list(dict.fromkeys(note for each in (conflict, *equally_near) for note in advice(each)))[:2]
+    yield from _as_wheel(problem, conflict)
     if conflict.limited:
         yield from _around_limited_failure(conflict, ranked)
+    yield from _about_the_machine(problem, conflict)
+
+
+def _about_the_machine(problem: Problem, conflict: Conflict) -> Iterator[str]:
+    """Advise another system, a newer driver, or the CPU."""
     frameworks = [build.framework for build in conflict.builds]
     if not conflict.packages:
         for machine in problem.machines:
@@ -80,9 +87,20 @@ def _advice(outcome: Outcome, conflict: Conflict) -> Iterator[str]:
                 yield from framework.hints(machine, conflict.cause)
     for update in driver_advice(conflict, problem.machines):
         yield f"{update} No CUDA toolkit is needed."
-    runs_on_cpu = not any(framework.gpu_only for framework in frameworks)
+    runs_on_cpu = not (conflict.packages or any(framework.gpu_only for framework in frameworks))
     if conflict.cause in _HOPELESS and runs_on_cpu and not (problem.request.cpu or conflict.limited):
         yield "Add --cpu for an environment that does not use the GPU."
+
+
+def _as_wheel(problem: Problem, conflict: Conflict) -> list[str]:
+    """Advise the wheel of a conda package that cannot stand beside a framework's wheel, if the index has one."""
+    if not isinstance(conflict.detail, c.NeedsCondaBuild):
+        return []
+    name = conflict.packages[0]
+    try:
+        return [f"Ask for it as a wheel: --pip {name}."] if has_wheel(problem, Requirement(name)) else []
+    except (Refusal, InvalidRequirement):  # This is only advice, and some of conda's names are no wheel's.
+        return []
 
 
 def _around_limited_failure(failing: Conflict, conflicts: Sequence[Conflict]) -> Iterator[str]:

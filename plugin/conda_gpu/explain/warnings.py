@@ -29,7 +29,7 @@ def of_solution(outcome: Outcome, solution: Solution) -> Iterator[str]:
         yield f"This environment has Python {solution.python}, and {drawback_clause(drawback)}."
     if problem.request.source.nvcc and problem.windows:
         yield "nvcc needs Microsoft's C++ Build Tools, which conda cannot install."
-    installed = {packages.wheel_name(package.name) for package in solution.packages}
+    installed = packages.by_project(solution.packages)
     for item in problem.request.of("companion"):
         if item.key not in installed:
             yield f"{item.text} is not installed, since this release of the framework brings its own."

@@ -19,13 +19,17 @@ def uses_cuda(package: CondaPackage) -> bool:
     return needs(package, *cuda.CUDA_PACKAGES, "__cuda") is not None and "cpu" not in (package.build or "")
 
 
+def declared_needs(package: CondaPackage) -> Libraries:
+    """Return the ranges of CUDA and cuDNN that a conda GPU build depends on."""
+    return Libraries(needs(package, *cuda.CUDA_PACKAGES) or ANY, needs(package, *cuda.CUDNN_PACKAGES))
+
+
 def facts_of(package: Package) -> GpuFacts | None:
     """Return what a package's metadata says, with the GPU code of that very file if the catalogue has measured it."""
     facts = GpuFacts(f"{package.name} {package.version}", "metadata", provides=provided_by(package))
     is_nvidias = is_runtime(package)
     if package.manager == "conda" and uses_cuda(package) and not is_nvidias:
-        declared = Libraries(needs(package, *cuda.CUDA_PACKAGES) or ANY, needs(package, *cuda.CUDNN_PACKAGES))
-        facts = replace(facts, needs=declared)
+        facts = replace(facts, needs=declared_needs(package))
     measured = measurement(package.filename)
     # A mirror or a vendor's index may serve another build under the same file name.
     if measured and measured.sha256 == package.sha256:

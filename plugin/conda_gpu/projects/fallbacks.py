@@ -42,7 +42,8 @@ class Fallbacks:
 
     @property
     def name(self) -> str:
-        return packages.wheel_name(self.entry.name)
+        """The package's name on the wheel index."""
+        return packages.project_name(self.entry.name, "conda" if self.entry.kind == "conda" else "pip")
 
     def peek(self) -> Option | None:
         """Return the next option without moving to it."""

@@ -45,7 +45,7 @@ def kept_routes(lock: Lock, inputs: Inputs, *, has_index_option: bool) -> Routes
     """Return the rules of an environment's project that a change to the environment must keep to."""
     project = inputs.project or Project()
     request = parse(inputs.request)
-    on_command_line = {packages.wheel_name(item.name) for item in request.items}
+    on_command_line = {item.project for item in request.items}
     # A package is free again where the user names another source for it.
     freed = {packages.wheel_name(spec.name) for spec in request.conda_specs("other")}
     if has_index_option:

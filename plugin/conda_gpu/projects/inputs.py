@@ -30,10 +30,10 @@ class Inputs:
 
     def named_packages(self) -> set[str]:
         """Return the packages that the command line and its files name, as pip would spell them."""
-        names = [item.name for item in parse(self.request).items]
+        names = {item.project for item in parse(self.request).items}
         if self.project:
-            names += [entry.name for entry in self.project.entries]
-        return set(map(wheel_name, names))
+            names.update(wheel_name(each.name) if each.kind == "conda" else each.name for each in self.project.entries)
+        return names
 
 
 def read_inputs(origin: Origin, *, cpu: bool) -> Inputs:

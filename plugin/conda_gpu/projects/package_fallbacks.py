@@ -54,7 +54,7 @@ class PackageFallbacks:
 
     def of_dependency(self, requirement: Requirement, beside: Entry) -> Fallbacks | None:
         """Return the fallbacks of something that a wheel requires, if it exists only as source."""
-        name = packages.wheel_name(requirement.name)
+        name = packages.project_name(requirement.name, "pip")
         entry = Entry("pip", name, f"{name}{requirement.specifier}", beside.place)
         if not self._is_source_only(Requirement(entry.text)):
             return None

@@ -65,7 +65,7 @@ def _has_exported_build(entry: Entry) -> bool:
 
 def _changes(lock: Lock, choices: Sequence[Fallbacks]) -> Iterator[str]:
     """Yield one warning for each kind of change, with the entries that it was made to."""
-    versions = {packages.wheel_name(package.name): package.version for package in lock.packages}
+    versions = {name: package.version for name, package in packages.by_project(lock.packages).items()}
     by_change: dict[str, list[str]] = defaultdict(list)
     for choice in choices:
         entry, option = choice.entry, choice.current
@@ -92,7 +92,7 @@ def _hashes_are_checked(lock: Lock, context: Context, entry: Entry, choices: Seq
     """Check an entry's hashes. Return False if its package comes from conda or at another version."""
     if not entry.hashes or not context.pythons_for(entry, [series(lock.python)]):
         return True
-    package = next((each for each in lock.packages if packages.wheel_name(each.name) == entry.name), None)
+    package = packages.by_project(lock.packages).get(entry.name)
     if package is None:
         return True
     if package.manager == "conda" or package.version not in Requirement(entry.text).specifier:

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..catalogue.frameworks import framework_of
-from ..catalogue.packages import wheel_name
 from ..model import Request, RequestEntry
 from ..solver.problem import Problem
 from ..solver.request import Item, entries_of, parse
@@ -52,7 +51,7 @@ def _with_preferences(request: Request, choices: Sequence[Fallbacks]) -> Request
             return replace(item.entry, prefer_wheel=item.framework in named_for_pip)
         if item.requirement:
             return replace(item.entry, dated=item.name in wheels)
-        if item.role == "other" and wheel_name(item.name) in any_build:
+        if item.role == "other" and item.project in any_build:
             return replace(item.entry, gpu="any")
         return item.entry
 

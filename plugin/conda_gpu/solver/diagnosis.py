@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
+from packaging.requirements import Requirement
+
+from .. import fit
 from ..catalogue import packages
-from ..catalogue.ranges import ANY, lowest_version, order, pythons_in
+from ..catalogue.ranges import ANY, lowest_version, order, pythons_in, series
 from ..conflicts import (
     Conflict,
     CpuBuildAsked,
     CudaWithCpu,
     EmptyRange,
+    NeedsCondaBuild,
     NoBuildForPython,
     NoBuilds,
     NotOnIndex,
@@ -23,7 +28,11 @@ from ..conflicts import (
     nearest_miss,
 )
 from ..errors import Cause
+from ..facts.packages import declared_needs, uses_cuda
+from ..model import GpuFacts
+from ..wheels import Target
 from .candidates import candidates
+from .implied import gpu_items
 from .problem import Outcome, Problem
 from .request import Item, ParsedRequest
 
@@ -51,11 +60,17 @@ def main_conflict(outcome: Outcome) -> Conflict:
         for item in problem.request.of("other"):
             if conflict := _why_unavailable(problem, item):
                 return conflict
-    # The solver chose each Python itself, so a package's lack of a build for one says little.
-    on_other_grounds = [each for each in conflicts if each.passed_screening and not _is_about_python(each)]
-    if on_other_grounds:
-        conflicts = [each for each in conflicts if not _is_about_python(each)]
-    return _nearest(conflicts)
+    # The solver itself chose each Python, and each framework's wheel over conda's build. A conflict with one of those
+    # choices says little, unless there is no other.
+    for is_our_choice in (_is_about_python, _is_about_manager):
+        others = [each for each in conflicts if not is_our_choice(each)]
+        if any(each.passed_screening for each in others):
+            conflicts = others
+    nearest = _nearest(conflicts)
+    pythons = {each.python for each in conflicts if each.detail == nearest.detail}
+    if isinstance(nearest.detail, NotOnIndex) and len(pythons) > 1:
+        return replace(nearest, python=None)  # The wheel is missing for every Python that was tried.
+    return nearest
 
 
 def newest_first(conflicts: Sequence[Conflict]) -> list[Conflict]:
@@ -81,17 +96,21 @@ def _nearest(conflicts: Sequence[Conflict]) -> Conflict:
 
 def _is_about_python(conflict: Conflict) -> bool:
     detail = conflict.detail
-    return isinstance(detail, NoBuildForPython | PythonTooNew) or (
-        isinstance(detail, NotOnIndex) and bool(detail.platform and conflict.packages)
-    )
+    if isinstance(detail, NotOnIndex):
+        return detail.platform is not None
+    return isinstance(detail, NoBuildForPython | PythonTooNew)
+
+
+def _is_about_manager(conflict: Conflict) -> bool:
+    return isinstance(conflict.detail, NeedsCondaBuild)
 
 
 def _why_unavailable(problem: Problem, item: Item) -> Conflict | None:
     """Check that a requested package can be had at all, whatever else is installed."""
-    blamed = (packages.wheel_name(item.name),)
+    blamed = (item.project,)
     if item.spec:
         if problem.channels.matching(item.spec):
-            return None
+            return _why_no_gpu_build_fits(problem, item)
         name_exists = bool(problem.channels.matching(item.name))
         detail = UnknownPackage(item.name, item.text, "conda", problem.platform, name_exists)
         return Conflict(Cause.NOT_IN_CHANNELS, detail, blamed)
@@ -104,17 +123,41 @@ def _why_unavailable(problem: Problem, item: Item) -> Conflict | None:
     return None
 
 
+def _why_no_gpu_build_fits(problem: Problem, item: Item) -> Conflict | None:
+    """Check that a conda package that must use the GPU has a build for some CUDA that these machines can run."""
+    if problem.allow_unsupported or item not in gpu_items(problem):
+        return None
+    records = sorted(filter(uses_cuda, problem.channels.matching(item.spec)), key=lambda record: order(record.version))
+    newest_by_needs = {declared_needs(record): record for record in records}
+    conflicts = []
+    for needs, record in newest_by_needs.items():
+        facts = GpuFacts(f"{record.name} {record.version}", "metadata", needs=needs)
+        conflict = fit.conflict_on_any_runtime(facts, problem.machines)
+        if conflict is None:
+            return None
+        conflicts.append(conflict)
+    return replace(nearest_miss(conflicts), packages=(item.project,))
+
+
 def _has_only_source(problem: Problem, item: Item) -> bool:
     assert item.requirement
-    if item.name in packages.SOURCE_ONLY:
+    if item.name in packages.SOURCE_ONLY or has_wheel(problem, item.requirement):
         return False
-    index = problem.wheels
-    versions = list(item.requirement.specifier.filter(index.versions(item.name)))
-    in_channels = {record.version.rpartition(".")[0] for record in problem.channels.matching("python")}
-    targets = [problem.target(f"{python}.99") for python in pythons_in(ANY) if python in in_channels]
-    if any(index.wheels(item.name, version, target) for version in versions for target in targets):
-        return False
-    return any(index.sdists(item.name, version, target) for version in versions for target in targets)
+    versions = item.requirement.specifier.filter(problem.wheels.versions(item.name))
+    targets = _targets(problem)
+    return any(problem.wheels.sdists(item.name, version, target) for version in versions for target in targets)
+
+
+def has_wheel(problem: Problem, requirement: Requirement) -> bool:
+    """Say whether the index has a wheel of a requirement for this platform, on any Python that the channels have."""
+    versions = requirement.specifier.filter(problem.wheels.versions(requirement.name))
+    targets = _targets(problem)
+    return any(problem.wheels.wheels(requirement.name, version, target) for version in versions for target in targets)
+
+
+def _targets(problem: Problem) -> list[Target]:
+    in_channels = {series(record.version) for record in problem.channels.matching("python")}
+    return [problem.target(f"{python}.99") for python in pythons_in(ANY) if python in in_channels]
 
 
 def _why_no_candidates(problem: Problem) -> Conflict:

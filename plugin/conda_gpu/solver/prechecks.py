@@ -52,7 +52,7 @@ def check_pins(problem: Problem, attempt: Attempt, target: Target) -> None:
     for item in problem.request.of("other"):
         if item.requirement and not target.needs(item.requirement):
             continue
-        name = packages.wheel_name(item.name)
+        name = item.project
         limit = next((attempt.limits[each] for each in packages.conda_names(name) if each in attempt.limits), NONE)
         if limit != NONE and not overlap(limit, item.versions):
             clashes[name] = Contradiction(name, limit, (item.text,))
@@ -70,24 +70,25 @@ def check_spec(problem: Problem, attempt: Attempt, spec: MatchSpec) -> None:
     blamed = (packages.wheel_name(spec.name),)
     if not records:
         raise ConflictError(Conflict(Cause.NOT_IN_CHANNELS, NotInChannels(text, problem.platform), blamed))
-    name = _nearest_obstacle(records, limits)
-    if name is None:
+    record = _newest_for_python(records, limits)
+    name = ruled_out_by(record, limits) if record else None
+    if record is None or name is None:
         conflict = Conflict(Cause.CONFLICT, NoBuildForPython(text, _pythons_of(records)), blamed)
     elif name == "__glibc":
-        conflict = Conflict(Cause.SYSTEM_TOO_OLD, OldGlibc(text, None, problem.glibc or ""), blamed)
+        conflict = Conflict(Cause.SYSTEM_TOO_OLD, OldGlibc(text, needs(record, name), problem.glibc or ""), blamed)
     elif limits[name] == NONE:
         conflict = Conflict(Cause.CONFLICT, NeedsCondaBuild(text, name), blamed)
     else:
-        conflict = Conflict(Cause.CONFLICT, RuledOut(text, name, limits[name]), blamed)
+        conflict = Conflict(Cause.CONFLICT, RuledOut(text, name, limits[name], needs(record, name)), blamed)
     raise ConflictError(conflict)
 
 
-def _nearest_obstacle(records: Sequence[PackageRecord], limits: Mapping[str, str]) -> str | None:
-    """Return the limit that stops the newest record that was built for this Python. None if no record was."""
+def _newest_for_python(records: Sequence[PackageRecord], limits: Mapping[str, str]) -> PackageRecord | None:
+    """Return the newest record that was built for the Python of some limits. It came nearest to fitting them."""
     python_limits = {name: versions for name, versions in limits.items() if name in ("python", "python_abi")}
     for record in sorted(records, key=lambda record: order(record.version), reverse=True):
         if not ruled_out_by(record, python_limits):
-            return ruled_out_by(record, limits)
+            return record
     return None
 
 

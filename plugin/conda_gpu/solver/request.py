@@ -47,12 +47,17 @@ class Item:
         return self.entry.text
 
     @property
+    def project(self) -> str:
+        """The package's name on the wheel index."""
+        return packages.project_name(self.name, self.entry.manager)
+
+    @property
     def key(self) -> str:
         """A name that is the same for every way to ask for one thing, such as `torch` and `pytorch-gpu`."""
         if self.role == "framework" and self.framework:
             return self.framework.name
         if self.role in ("other", "companion"):
-            return packages.wheel_name(self.name.removesuffix("-gpu"))
+            return packages.project_name(self.name.removesuffix("-gpu"), self.entry.manager)
         return self.role
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from .. import fit
-from ..catalogue import cuda, packages
+from ..catalogue import cuda
 from ..catalogue.frameworks import Build, Framework
 from ..catalogue.ranges import ANY, from_pep440, has_no_upper_bound, intersect, overlap
 from ..conda_api.dependencies import needs
@@ -155,13 +155,13 @@ def _package_conflict(request: ParsedRequest, candidate: Candidate) -> Conflict 
     for cap in candidate.build.caps:
         name, versions = cap.requirement.name, from_pep440(cap.requirement.specifier)
         for item in request.of("other"):
-            if packages.wheel_name(item.name) == name and not overlap(item.versions, versions):
+            if item.project == name and not overlap(item.versions, versions):
                 return Conflict(Cause.CONFLICT, Contradiction(name, versions, (item.text,), cap.why), (name,))
     for item in request.of("other"):
         needed = needs(candidate.core, item.name) if candidate.core and item.spec else None
         if needed and not overlap(item.versions, needed):
             detail = Contradiction(item.name, needed, (item.text,))
-            return Conflict(Cause.CONFLICT, detail, (packages.wheel_name(item.name),))
+            return Conflict(Cause.CONFLICT, detail, (item.project,))
     return None
 
 

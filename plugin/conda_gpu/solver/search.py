@@ -116,7 +116,7 @@ class _Search:
         found = []
         for package in solved:
             if package.facts and (conflict := fit.conflict([package.facts], runtime.versions, self._problem.machines)):
-                blamed = (packages.wheel_name(package.name),)
+                blamed = (packages.project_name(package.name, package.manager),)
                 found.append((package, replace(conflict, packages=blamed, stage="judging")))
         return found
 

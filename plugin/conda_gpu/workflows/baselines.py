@@ -25,7 +25,7 @@ from .planning import Baseline
 def of_lock(lock: Lock, free: Collection[str] = ()) -> Baseline:
     """Prefer every version in a lock, except those of the packages in `free`."""
     names = _with_related(free)
-    kept = [package for package in lock.packages if packages.wheel_name(package.name) not in names]
+    kept = [package for package in lock.packages if packages.project_name(package.name, package.manager) not in names]
     records = {package.name: as_record(package) for package in kept if package.manager == "conda"}
     wheels = {package.name: package.version for package in kept if package.manager == "pip"}
     return Baseline(Preferred(records, wheels), "as locked", lock.channels)
@@ -48,7 +48,7 @@ def of_environment(installed: Installed, lock: Lock | None, pins: Sequence[Match
 
 def _with_related(names: Collection[str]) -> set[str]:
     """Widen some names: a framework stands for all of its packages, and so do `cuda` and `cudnn`."""
-    related = {packages.wheel_name(name) for name in names}
+    related = {*names, *map(packages.wheel_name, names)}
     for framework in filter(None, map(framework_of, names)):
         related.update(map(packages.wheel_name, framework.all_names), (each.name for each in framework.companions))
     of_cuda = {"cuda", *cuda.CUDA_PACKAGES, *(each.wheel_anchor for each in cuda.families() if each.wheel_anchor)}
@@ -93,7 +93,7 @@ def _added_by_hand(installed: Installed, lock: Lock | None, own_wheels: Sequence
 def _still_installed(lock: Lock, installed: Installed, present: Preferred) -> Iterator[RequestEntry]:
     """Yield a lock's entries, except for packages that the user has since removed, or moved with conda or pip."""
     for item in parse(lock.request).items:
-        found = present.find(item.name, packages.wheel_name(item.name))
+        found = present.find(item.name, item.project)
         if item.role != "other":
             yield item.entry
         elif found and contains(item.versions, found[1]):

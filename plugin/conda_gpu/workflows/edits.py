@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from ..catalogue.frameworks import framework_of
-from ..catalogue.packages import wheel_name
+from ..catalogue.packages import is_another_project
 from ..model import Lock, Request, RequestEntry
 from ..solver.request import Item, items_of, parse
 
@@ -22,7 +22,7 @@ def with_default_packages(request: Request, defaults: Sequence[str], named: Coll
     missing = [
         item.entry
         for item in items_of(defaults)
-        if wheel_name(item.name) not in named and framework_of(item.name) not in named_frameworks
+        if item.project not in named and framework_of(item.name) not in named_frameworks
     ]
     return with_entries(request, missing)
 
@@ -41,13 +41,13 @@ def for_install(earlier: Request, new: Request, installed_companions: Sequence[R
             return item.framework in moving
         return bool(moving) and item.role != "other"
 
-    kept = {item.key: item for item in parse(earlier).items if not moves(item)}
+    kept = {_key(item): item for item in parse(earlier).items if not moves(item)}
     for item in parse(Request(tuple(installed_companions))).items:
-        kept.setdefault(item.key, item)
+        kept.setdefault(_key(item), item)
     for item in new_items:
-        kept.pop(item.key, None)
+        kept.pop(_key(item), None)
     entries = [item.entry for item in kept.values() if not (new.cpu and item.role in ("cuda", "cudnn"))]
-    named = {wheel_name(item.name) for item in new_items}
+    named = {item.project for item in new_items}
     merged = replace(
         new,
         entries=tuple(entries),
@@ -59,6 +59,11 @@ def for_install(earlier: Request, new: Request, installed_companions: Sequence[R
     return with_entries(merged, new.entries)
 
 
+def _key(item: Item) -> tuple[str, bool]:
+    """Return a key that is equal for the entries of one package. conda's `graphviz` is not the wheel `graphviz`."""
+    return item.key, item.spec is not None and is_another_project(item.name)
+
+
 def for_relock(lock: Lock, *, cpu: bool, nvcc: bool) -> Request:
     """Return a lock's own request, to be solved again with no project files."""
     # Only a project's files say where a source requirement comes from.
@@ -67,7 +72,7 @@ def for_relock(lock: Lock, *, cpu: bool, nvcc: bool) -> Request:
 
 def with_inherited(lock: Lock, earlier: Lock) -> Lock:
     """Carry an environment's source requirements, variables and constraints over to the lock of a change to it."""
-    requested = {wheel_name(item.name) for item in parse(lock.request).items}
+    requested = {item.project for item in parse(lock.request).items}
     replaced = (requested | {each.name for each in lock.deferred}) - {""}
     deferred = [*(each for each in earlier.deferred if each.name not in replaced), *lock.deferred]
     variables = {each.name: each for each in (*earlier.variables, *lock.variables)}

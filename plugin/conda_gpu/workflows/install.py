@@ -12,7 +12,7 @@ from conda.models.match_spec import MatchSpec
 
 from ..catalogue.cuda import runtime_of
 from ..catalogue.frameworks import framework_of
-from ..catalogue.packages import wheel_name
+from ..catalogue.packages import by_project
 from ..catalogue.ranges import series
 from ..conda_api import prefixes
 from ..conda_api.installed import Installed, read_installed
@@ -104,7 +104,7 @@ def _lost_wheels(lock: Lock, installed: Installed) -> list[str]:
     python = installed.records.get("python")
     if python is None or series(python.version) == series(lock.python):
         return []
-    planned = {wheel_name(package.name) for package in lock.packages}
+    planned = set(by_project(lock.packages))
     dependencies = {name for wheel in installed.wheels.values() for name in wheel.requires}
     lost = sorted(set(installed.wheels) - planned - dependencies)
     lost = [name for name in lost if not framework_of(name) and not name.startswith("nvidia-")]

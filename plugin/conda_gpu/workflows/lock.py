@@ -131,8 +131,8 @@ def _recorded_inputs(lock: Lock, typed: Request) -> Inputs:
 def _known_names(update: Sequence[str], locks: Sequence[Lock]) -> list[str]:
     """Check the names of --update against the locks."""
     names = [name.lower() for name in update]
-    locked = {packages.wheel_name(package.name) for lock in locks for package in lock.packages}
+    locked = packages.by_project(package for lock in locks for package in lock.packages)
     for name in names:
-        if not (packages.wheel_name(name) in locked or framework_of(name) or "cud" in name):
+        if not (name in locked or packages.wheel_name(name) in locked or framework_of(name) or "cud" in name):
             raise Refusal(Cause.BAD_INPUT, f"--update takes names of locked packages, and the lock has no {name}.")
     return names

@@ -1,0 +1,164 @@
+"""The solver over sources in memory. Any use of a socket or a child process fails the test."""
+
+import socket
+import subprocess
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from conda_gpu import conflicts, fit
+from conda_gpu.catalogue import cuda
+from conda_gpu.catalogue.code import Code
+from conda_gpu.catalogue.drivers import cuda_for_driver
+from conda_gpu.errors import Cause
+from conda_gpu.explain import refusals
+from conda_gpu.explain.alternatives import nearest_request
+from conda_gpu.model import Capability, Driver, Gpu, GpuFacts, Libraries, Machine
+from conda_gpu.solver.diagnosis import main_conflict
+from conda_gpu.solver.problem import Preferred, Problem
+from conda_gpu.solver.protocols import Sources
+from conda_gpu.solver.request import parse
+from conda_gpu.solver.search import solve
+from support import memory
+from support.workflows import inputs
+
+
+@pytest.fixture(autouse=True, scope="module")
+def no_io():
+    def refuse(*arguments, **options):
+        raise AssertionError("the solver did I/O of its own")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(socket.socket, "connect", refuse)
+        patch.setattr(subprocess, "Popen", refuse)
+        yield
+
+
+class World:
+    """TensorFlow 2.14 on CUDA 11 and 2.20 on CUDA 12, and whatever wheels a test adds."""
+
+    def __init__(self):
+        self.channels, self.wheels, self.facts = memory.Channels(), memory.Wheels(), {}
+        for name, version in (("python", "3.11.9"), ("pip", "25.0"), ("cudatoolkit", "11.8.0")):
+            self.channels.add(name, version)
+        self.channels.add("h5py", "3.10", ["python"])
+        family = cuda.family("12.6")
+        for version in ("12.6", "12.9"):
+            self.channels.add("cuda-version", version)
+        for name in (*family.packages, family.ptxas, family.nccl):
+            self.channels.add(name, "12.0")
+        self.channels.add("cudnn", "8.9.7.29", ["cudatoolkit 11.*"])
+        self.channels.add("cudnn", "9.10.2.21", ["cuda-version 12.*"])
+        for name, version in (("keras", "2.14.0"), ("keras", "3.12.0"), ("nvidia-cuda-nvcc-cu11", "11.8.89")):
+            self.wheels.add(name, version)
+        for version in ("2.14.0", "2.20.0"):
+            self.wheels.add("tensorflow", version)
+
+    def add(self, name, version, sass="", needs_cuda=None):
+        """Add a wheel that no catalogue knows, with the facts that reading it would give."""
+        self.wheels.add(name, version)
+        code = (Code.parse(sass),) if sass else ()
+        self.facts[name, version] = GpuFacts(f"{name} {version}", "binary", code, needs=Libraries(needs_cuda))
+
+    def solve(self, specs=(), pip=(), card="8.6", driver="580.95.05", **options):
+        driver = Driver(driver, cuda_for_driver(driver, windows=False))
+        machine = Machine("linux-64", driver, (Gpu("Card", Capability.parse(card)),), "2.28")
+        sources = Sources(self.channels, self.wheels, lambda package: self.facts.get((package.name, package.version)))
+        return solve(Problem(parse(inputs(specs, pip).request), (machine,), sources, **options))
+
+
+@pytest.fixture
+def world():
+    return World()
+
+
+def versions(outcome):
+    return {package.name: package.version for package in outcome.solution.packages}
+
+
+def test_the_newest_stack_takes_one_solve(world):
+    outcome = world.solve()
+    assert (versions(outcome)["tensorflow"], outcome.solution.runtime.versions) == ("2.20.0", ("12.9", "9.10.2.21"))
+    assert (world.channels.solves, outcome.problem.request.by_default) == (1, True)
+
+
+def test_a_failure_comes_back_as_data(world):
+    outcome = world.solve(["tensorflow=2.20"], driver="470.256.02")
+    conflict = main_conflict(outcome)
+    assert (outcome.solution, conflict.cause, conflict.driver) == (None, Cause.DRIVER_TOO_OLD, "525.60.13")
+    assert ([str(build) for build in conflict.builds], world.channels.solves) == (["TensorFlow 2.20.0"], 0)
+
+
+def test_a_dependency_with_no_code_for_the_card_steps_back(world):
+    world.wheels.add("app", "1.0", ["kernels"])
+    world.add("kernels", "1.0", sass="60 70")
+    world.add("kernels", "2.0", sass="75 80")
+    assert versions(world.solve(pip=["app"], card="6.1"))["kernels"] == "1.0"
+    assert versions(world.solve(pip=["app"], card="8.6"))["kernels"] == "2.0"
+
+
+def test_a_packages_need_goes_back_into_the_choice_of_cuda(world):
+    world.add("kernels", "2.0", sass="80", needs_cuda="12.6.*")
+    outcome = world.solve(pip=["kernels"])
+    assert (outcome.solution.runtime.cuda, versions(outcome)["kernels"], world.channels.solves) == ("12.6", "2.0", 2)
+
+
+def test_a_release_for_another_cuda_gives_way_to_one_for_the_frameworks(world):
+    world.add("kernels", "1.0", sass="80", needs_cuda="12.*")
+    world.add("kernels", "2.0", sass="80", needs_cuda="13.*")
+    found = versions(world.solve(pip=["kernels"]))
+    assert (found["tensorflow"], found["kernels"]) == ("2.20.0", "1.0")
+
+
+def test_the_framework_steps_back_for_a_package_that_has_only_an_older_cuda(world):
+    world.add("kernels", "1.0", sass="80", needs_cuda="11.*")
+    outcome = world.solve(pip=["kernels"])
+    assert (versions(outcome)["tensorflow"], outcome.solution.runtime.cuda) == ("2.14.0", "11.8")
+
+
+def test_a_pin_that_cannot_fit_is_refused_by_name_with_the_nearest_request(world):
+    world.add("kernels", "1.0", sass="60 70")
+    world.add("kernels", "2.0", sass="75 80")
+    outcome = world.solve(pip=["kernels==2.0"], card="6.1")
+    conflict = main_conflict(outcome)
+    assert (conflict.cause, conflict.packages) == (Cause.CARD_TOO_OLD, ("kernels",))
+    assert isinstance(conflict.detail, conflicts.NoCode)
+    refusal = refusals.refusal(outcome, conflict, nearest_request(outcome, conflict))
+    assert refusal.message == "kernels 2.0 has no code for the Card (compute 6.1)."
+    assert [each.pip for each in refusal.alternatives] == [("kernels",)]
+    assert versions(world.solve(pip=["kernels==2.0"], card="6.1", allow_unsupported=True))["kernels"] == "2.0"
+
+
+def test_preferred_versions_stay_and_only_retained_orphans_do(world):
+    world.channels.add("orphan", "1.0")
+    records = {each.name: each for name in ("orphan", "cuda-version=12.6") for each in world.channels.matching(name)}
+    solve_as_conda_does = world.channels.solve
+    world.channels.solve = lambda *given, **options: (*solve_as_conda_does(*given, **options), records["orphan"])
+    for retained in (frozenset(), frozenset({"orphan"})):
+        found = versions(world.solve(preferred=Preferred(records, retained=retained)))
+        assert (found["cuda-version"], "orphan" in found) == ("12.6", bool(retained))
+
+
+architectures = st.sets(st.sampled_from(["60", "70", "75", "80", "90"]), min_size=1).map(sorted).map(" ".join)
+releases = st.lists(st.tuples(architectures, st.sampled_from([None, "11.*", "12.*", "12.6.*", "13.*"])), max_size=3)
+
+
+@settings(derandomize=True, deadline=None, max_examples=60, database=None)
+@given(releases.filter(bool), st.sampled_from(["6.1", "7.5", "8.6"]), st.sampled_from(["470.256.02", "580.95.05"]))
+def test_every_package_of_a_solution_fits_and_a_release_that_fits_is_found(releases, card, driver):
+    world = World()
+    for number, (sass, needs_cuda) in enumerate(releases):
+        world.add("kernels", f"{number}.0", sass, needs_cuda)
+    outcome = world.solve(pip=["kernels"], card=card, driver=driver)
+    machines = outcome.problem.machines
+    runtimes = [Libraries(version) for version in ("11.8", "12.6", "12.9")]
+    can_fit = any(
+        not fit.conflict([facts], runtime, machines) for facts in world.facts.values() for runtime in runtimes
+    )
+    assert bool(outcome.solution) == can_fit
+    if outcome.solution:
+        facts = [package.facts for package in outcome.solution.packages if package.facts]
+        assert facts and not fit.conflict(facts, outcome.solution.runtime.versions, machines)
+    else:
+        assert main_conflict(outcome).packages == ("kernels",)
