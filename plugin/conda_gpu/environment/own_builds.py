@@ -1,4 +1,4 @@
-"""Python packages that the user built or installed from elsewhere, which no download can bring back."""
+"""Finds and protects the Python packages that the user built or installed by hand. No download can restore them."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from contextlib import suppress
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from ..catalogue import packages
 from ..catalogue.frameworks import framework_of, frameworks
 from ..conda_api.installed import Installed
 from ..errors import Alternative, Cause, Refusal
@@ -20,7 +20,7 @@ from .guard.holds import pip_constraints
 
 
 def find(installed: Installed, earlier: Lock | None, index: WheelIndex, among: Collection[str]) -> frozenset[str]:
-    """Return those of the wheels in `among` that came from a folder or an address, or that no index has."""
+    """Return the wheels that came from a folder or an address, and the wheels in `among` that no index has."""
     locked = {(package.name, package.version) for package in earlier.managed_by("pip")} if earlier else set()
     built_by_us = {each.name for each in earlier.deferred} if earlier else set()
     wheels = {name: wheel for name, wheel in installed.wheels.items() if name not in built_by_us}
@@ -31,19 +31,22 @@ def find(installed: Installed, earlier: Lock | None, index: WheelIndex, among: C
     return frozenset(direct | {name for name in unknown if not _is_published(name, wheels[name].version, index)})
 
 
-def of_stack(name: str, lock: Lock) -> bool:
+def is_part_of_stack(name: str, lock: Lock) -> bool:
     """Tell whether a wheel is a part of the GPU stack, which the plan must be free to replace."""
-    companions = {each.name for stack in lock.stacks for each in frameworks()[stack.name].companions if each.compiled}
-    fitted = framework_of(name) in [frameworks()[stack.name] for stack in lock.stacks]
-    return fitted or name in companions or name.startswith("nvidia-")
+    for stack in lock.stacks:
+        framework = frameworks()[stack.name]
+        compiled_companions = [each.name for each in framework.companions if each.compiled]
+        if framework_of(name) is framework or name in compiled_companions:
+            return True
+    return name.startswith("nvidia-")
 
 
 def check_fit(name: str, version: str, lock: Lock, arriving: Collection[Package], *, stack_moves: bool) -> None:
     """Refuse a change whose new packages cannot work with the user's build, which stays."""
-    for user, limit in _limits(name, lock, arriving, stack_moves=stack_moves):
+    for dependent, limit in _limits(name, lock, arriving, stack_moves=stack_moves):
         with suppress(InvalidVersion):
             if not limit.contains(Version(version).base_version) and not limit.contains(version, prereleases=True):
-                raise refusal(name, version, f"{user} needs {name}{limit}")
+                raise refusal(name, version, f"{dependent} needs {name}{limit}")
 
 
 def refusal(name: str, version: str, reason: str) -> Refusal:
@@ -57,19 +60,21 @@ def refusal(name: str, version: str, reason: str) -> Refusal:
 def _limits(
     name: str, lock: Lock, arriving: Collection[Package], *, stack_moves: bool
 ) -> Iterator[tuple[str, SpecifierSet]]:
+    """Yield each limit that the change puts on a wheel, with the package that needs it."""
     for package in arriving:
         if package.manager == "pip" and package.dependencies.get(name, "*") != "*":
             yield f"{package.name} {package.version}", SpecifierSet(package.dependencies[name])
     if stack_moves:
         for requirement in map(Requirement, pip_constraints(lock)):
-            if packages.wheel_name(requirement.name) == name:
+            if canonicalize_name(requirement.name) == name:
                 yield "The framework", requirement.specifier
 
 
 def _is_published(name: str, version: str, index: WheelIndex) -> bool:
     with suppress(Refusal, InvalidVersion):
-        # Frameworks' own indexes label their builds so.
-        return bool(re.fullmatch(r"cu\d+|cpu", Version(version).local or "")) or Version(version) in index.versions(
-            name
-        )
+        parsed = Version(version)
+        # The frameworks' own indexes publish builds with these labels.
+        if re.fullmatch(r"cu\d+|cpu", parsed.local or ""):
+            return True
+        return parsed in index.versions(name)
     return False

@@ -1,9 +1,10 @@
-"""What must stay as it is in an environment, derived from its lock."""
+"""Derives from a lock the limits that later conda and pip commands must respect."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
@@ -13,140 +14,204 @@ from ...catalogue.ranges import ANY, NONE, contains, from_pep440, intersect, ser
 from ...facts.locks import gpu_packages
 from ...facts.packages import is_runtime
 from ...model import Lock, Package, Stack
+from ..names import by_pip_name, is_python_package
 
 
 @dataclass(frozen=True)
 class Hold:
-    """The limit on one conda package."""
+    """The limit on one conda package. The fields are stored in the environment's record."""
 
     name: str
+    #: The allowed range of versions. NONE bans the package.
     versions: str
-    #: A clause, in terms of the card or the framework.
+    #: The reason, as a clause about the card or the framework.
     why: str
     build: str | None = None
-    #: It may not be removed either.
+    #: Whether the package must also stay installed.
     required: bool = False
 
 
+class _PythonLimit(NamedTuple):
+    """A framework's limit on a Python package, whichever manager installs it."""
+
+    wheel_name: str
+    versions: str
+    why: str
+
+
 def conda_holds(lock: Lock) -> list[Hold]:
-    """One for each name, since conda keeps only the last pin of a name."""
+    """Return the limits on conda packages. Each name has one, because conda keeps only the last pin of a name."""
+    found = [hold for stack in lock.stacks for hold in _framework_holds(lock, stack)]
+    found += _runtime_holds(lock)
     merged: dict[str, Hold] = {}
-    for hold in (*(each for stack in lock.stacks for each in _of_stack(lock, stack)), *_of_runtime(lock)):
-        if earlier := merged.get(hold.name):
-            versions = NONE if NONE in (earlier.versions, hold.versions) else intersect(earlier.versions, hold.versions)
-            why = earlier.why if hold.versions == ANY or earlier.versions != ANY else hold.why
-            hold = replace(earlier, versions=versions, why=why, required=earlier.required or hold.required)
-        merged[hold.name] = hold
+    for hold in found:
+        merged[hold.name] = _merge(merged[hold.name], hold) if hold.name in merged else hold
     installed = {package.name for package in lock.managed_by("conda")}
     holds = [replace(hold, required=hold.required and hold.name in installed) for hold in merged.values()]
     return [hold for hold in holds if hold.required or hold.versions != ANY]
 
 
 def pip_constraints(lock: Lock) -> list[str]:
-    """The same limits for pip. It cannot be told to keep a package installed."""
+    """Return the limits as lines of a constraints file. Unlike a hold, a constraint cannot prevent a removal."""
     limits: dict[str, str] = {}
     for stack in lock.stacks:
-        framework = frameworks()[stack.name]
-        own = {package.name: package.version for package in _own(lock, stack) if package.manager == "pip"}
-        if stack.manager == "conda":  # conda's packages show to pip under the usual wheel's name.
-            own = dict.fromkeys([framework.module, *(each.name for each in _own(lock, stack))], stack.version)
-        limits |= {name: f"=={own[name]}" if name in own else "<0" for name in framework.all_names}
-        for name, versions, _ in _python_limits(lock, stack):
-            limits[name] = ",".join(filter(None, [limits.get(name), to_pep440(versions)]))
-    limits |= {package.name: f"=={package.version}" for package in lock.managed_by("pip") if is_runtime(package)}
+        versions = _versions_seen_by_pip(lock, stack)
+        for name in frameworks()[stack.name].all_names:
+            limits[name] = f"=={versions[name]}" if name in versions else "<0"
+        for limit in _python_limits(lock, stack):
+            parts = [limits.get(limit.wheel_name), to_pep440(limit.versions)]
+            limits[limit.wheel_name] = ",".join(filter(None, parts))
+    for package in filter(is_runtime, lock.managed_by("pip")):
+        limits[package.name] = f"=={package.version}"
     return [f"{name}{SpecifierSet(limit)}" for name, limit in sorted(limits.items()) if limit]
 
 
-def _of_stack(lock: Lock, stack: Stack) -> Iterator[Hold]:
-    framework = frameworks()[stack.name]
-    title = f"{framework.title} {stack.version}"
-    yield Hold("python", f"{series(lock.python)}.*", f"{title} is installed for this Python", required=True)
+def _merge(first: Hold, second: Hold) -> Hold:
+    """Combine two holds on one package. The reason is that of the first one that limits the version."""
+    versions = NONE if NONE in (first.versions, second.versions) else intersect(first.versions, second.versions)
+    why = second.why if first.versions == ANY and second.versions != ANY else first.why
+    return replace(first, versions=versions, why=why, required=first.required or second.required)
+
+
+def _versions_seen_by_pip(lock: Lock, stack: Stack) -> dict[str, str]:
+    """Return the version of each of a framework's distributions that pip finds installed."""
+    own = _framework_packages(lock, stack)
     if stack.manager == "conda":
-        for package in _own(lock, stack):
+        # pip sees conda's build under the name of the usual wheel.
+        names = [frameworks()[stack.name].module, *(package.name for package in own)]
+        return dict.fromkeys(names, stack.version)
+    return {package.name: package.version for package in own if package.manager == "pip"}
+
+
+def _framework_holds(lock: Lock, stack: Stack) -> Iterator[Hold]:
+    framework = frameworks()[stack.name]
+    title = _title(stack)
+    python = series(lock.python)
+    yield Hold("python", f"{python}.*", f"{title} is installed for Python {python}", required=True)
+    if stack.manager == "conda":
+        for package in _framework_packages(lock, stack):
             why = f"this build of {title} was chosen for {_cards(lock)}"
             yield Hold(package.name, f"=={package.version}", why, package.build, required=True)
     else:
         for name in framework.all_names:
-            yield Hold(name, NONE, f"conda's would land on top of the wheel of {title}")
+            yield Hold(name, NONE, f"{title} is installed from a wheel, which conda's package would overwrite")
         for spec in framework.system_packages(stack.version, lock.platform):
             name, _, versions = spec.partition(" ")
             yield Hold(name, versions or ANY, f"{title} loads it", required=True)
-    for name, versions, why in _python_limits(lock, stack):
-        # conda's solver already keeps what its own build depends on, and lets it move within that build's limits.
-        for conda_name in packages.conda_names(name):
-            yield Hold(conda_name, versions, why, required=stack.manager == "pip")
+    for limit in _python_limits(lock, stack):
+        for name in packages.conda_names(limit.wheel_name):
+            # conda's solver already keeps the dependencies of a conda build installed.
+            yield Hold(name, limit.versions, limit.why, required=stack.manager == "pip")
 
 
-def _of_runtime(lock: Lock) -> Iterator[Hold]:
+def _runtime_holds(lock: Lock) -> Iterator[Hold]:
     toolkit, cudnn = cuda.runtime_of(lock)
     if not toolkit:
         return
     family = cuda.family(toolkit)
-    title = " and ".join(f"{frameworks()[s.name].title} {s.version}" for s in lock.stacks) or "the packages"
-    installed = {package.name for package in lock.managed_by("conda")}
+    title = " and ".join(map(_title, lock.stacks)) or "the packages"
     from_conda = not any(map(is_runtime, lock.managed_by("pip")))
     why = f"CUDA {toolkit} was chosen to fit {title}, the driver and {_cards(lock)}"
     for name in cuda.CUDA_PACKAGES:
         yield Hold(name, f"{toolkit}.*", why, required=from_conda and name == family.anchor)
-    cards = [gpu.capability for machine in lock.machines for gpu in machine.gpus]
     for name in cuda.CUDNN_PACKAGES:
-        if not cudnn:
-            yield Hold(name, "|".join(cuda.cudnn_ranges(toolkit, cards)) or NONE, f"others do not serve {_cards(lock)}")
-        elif installed & set(cuda.CUDNN_PACKAGES):
-            why = f"cuDNN {series(cudnn)} was chosen to fit {title} and {_cards(lock)}"
-            yield Hold(name, f">={cudnn},{series(cudnn)}.*", why, required=True)
-        else:
-            yield Hold(name, NONE, f"{title} has a cuDNN from elsewhere, and two do not mix")
+        yield _cudnn_hold(name, lock, toolkit, cudnn, title)
     for name in filter(None, (*family.packages, family.ptxas, family.headers, family.nccl)):
         yield Hold(name, ANY, f"{title} needs it to use the GPU", required=from_conda and bool(lock.stacks))
     for name, why in cuda.cudnn_needs(cudnn, lock.platform).items():
         yield Hold(name, ANY, why, required=True)
-    # Left free, these would be updated to their newer CPU builds.
+    # Without a pin, conda would update these to their newer CPU builds.
     for package in gpu_packages(lock):
-        why = f"this build of it was chosen for {_cards(lock)}"
+        why = f"this build of {package.name} {package.version} was chosen for {_cards(lock)}"
         yield Hold(package.name, f"=={package.version}", why, package.build)
 
 
-def _python_limits(lock: Lock, stack: Stack) -> Iterator[tuple[str, str, str]]:
-    """The Python packages that the framework limits: each one's name on the wheel index, its range, and the reason."""
-    framework = frameworks()[stack.name]
-    title = f"{framework.title} {stack.version}"
-    held = {packages.wheel_name(package.name): package for package in lock.packages}
-    if release := framework.release(stack.version):
-        caps = framework.caps(stack.version, stack.manager)
-        limits = [(cap.requirement.name, from_pep440(cap.requirement.specifier), cap.why) for cap in caps]
-        limits += [(name, v, "other versions do not work with it") for name, v in release.companions.items() if v]
-        for name, versions, why in limits:
-            # The catalogue may have changed since the lock was made, and a pin must not contradict what is there.
-            if name not in held or contains(versions, held[name].version.partition("+")[0]):
-                yield name, versions, f"{title} needs {name} {versions}: {why}"
+def _cudnn_hold(name: str, lock: Lock, toolkit: str, cudnn: str | None, title: str) -> Hold:
+    """Return the hold on one of conda's cuDNN packages. `title` names the frameworks."""
+    if not cudnn:
+        cards = [gpu.capability for machine in lock.machines for gpu in machine.gpus]
+        versions = "|".join(cuda.cudnn_ranges(toolkit, cards)) or NONE
+        return Hold(name, versions, f"cuDNN must support CUDA {toolkit} and {_cards(lock)}")
+    if any(package.name in cuda.CUDNN_PACKAGES for package in lock.managed_by("conda")):
+        why = f"cuDNN {series(cudnn)} was chosen to fit {title} and {_cards(lock)}"
+        return Hold(name, f">={cudnn},{series(cudnn)}.*", why, required=True)
+    return Hold(name, NONE, f"{title} already has a cuDNN, and a second one would clash with it")
 
-    own = _own(lock, stack)
-    for package in (package for package in own if package.manager == "conda"):
+
+def _python_limits(lock: Lock, stack: Stack) -> Iterator[_PythonLimit]:
+    yield from _catalogue_limits(lock, stack)
+    yield from _conda_dependency_limits(lock, stack)
+    yield from _wheel_dependency_limits(lock, stack)
+
+
+def _catalogue_limits(lock: Lock, stack: Stack) -> Iterator[_PythonLimit]:
+    """Yield the caps and the companions' versions that the catalogue has for a framework's release."""
+    framework = frameworks()[stack.name]
+    release = framework.release(stack.version)
+    if not release:
+        return
+    caps = framework.caps(stack.version, stack.manager)
+    limits = [(cap.requirement.name, from_pep440(cap.requirement.specifier), cap.why) for cap in caps]
+    for name, versions in release.companions.items():
+        if versions:
+            limits.append((name, versions, "other versions do not work with it"))
+    installed = by_pip_name(lock)
+    for name, versions, why in limits:
+        # The catalogue may have changed since the lock was made, and a pin must not contradict what is installed.
+        if name not in installed or contains(versions, installed[name].version.partition("+")[0]):
+            yield _PythonLimit(name, versions, f"{_title(stack)} needs {name} {versions}: {why}")
+
+
+def _conda_dependency_limits(lock: Lock, stack: Stack) -> Iterator[_PythonLimit]:
+    """Yield the limits that a framework's conda packages declare on Python packages."""
+    python_packages = {package.name for package in lock.managed_by("conda") if is_python_package(package)}
+    python_packages -= set(frameworks()[stack.name].all_names)
+    for package in _framework_packages(lock, stack):
+        if package.manager != "conda":
+            continue
         for name, limit in package.dependencies.items():
-            wheel_name = packages.wheel_name(name)
-            is_python = (
-                wheel_name in held and held[wheel_name].name == name and "python" in held[wheel_name].dependencies
-            )
-            if is_python and name not in framework.all_names:
+            if name in python_packages:
                 versions = limit.partition(" ")[0] or ANY
-                yield wheel_name, versions, f"{title} needs {name} {versions}"
-    # Of the wheels further down, only the limits on conda's packages matter: pip minds its own.
-    wheels = {package.name: package for package in lock.managed_by("pip")}
-    reached = [package for package in own if package.manager == "pip"]
-    reached += [wheels[name] for name in (each.name for each in framework.companions) if name in wheels]
-    for package in reached:
+                yield _PythonLimit(packages.wheel_name(name), versions, f"{_title(stack)} needs {name} {versions}")
+
+
+def _wheel_dependency_limits(lock: Lock, stack: Stack) -> Iterator[_PythonLimit]:
+    """Yield the limits that a framework's wheels declare, and those that the wheels below them put on conda packages.
+
+    pip itself looks after the limits of those lower wheels on other wheels.
+    """
+    title = _title(stack)
+    own = _framework_packages(lock, stack)
+    wheels = {package.name for package in lock.managed_by("pip")}
+    installed = by_pip_name(lock).keys() - set(frameworks()[stack.name].all_names)
+    for package in _framework_wheel_closure(lock, stack):
+        dependent = title if package in own else f"{package.name}, which {title} uses,"
         for name, limit in package.dependencies.items():
+            if name not in installed or (name in wheels and package not in own):
+                continue
+            versions = from_pep440(SpecifierSet(limit)) if limit.strip("*") else ANY
+            requirement = name if versions == ANY else f"{name} {versions}"
+            yield _PythonLimit(name, versions, f"{dependent} needs {requirement}")
+
+
+def _framework_wheel_closure(lock: Lock, stack: Stack) -> list[Package]:
+    """Return the wheels of a framework and of its companions, and every wheel that those depend on."""
+    wheels = {package.name: package for package in lock.managed_by("pip")}
+    reached = [package for package in _framework_packages(lock, stack) if package.manager == "pip"]
+    reached += [wheels[each.name] for each in frameworks()[stack.name].companions if each.name in wheels]
+    for package in reached:  # The list grows during the loop.
+        for name in package.dependencies:
             if name in wheels and wheels[name] not in reached:
                 reached.append(wheels[name])
-            if name in held and name not in framework.all_names and (package in own or name not in wheels):
-                versions = from_pep440(SpecifierSet(limit.strip("*") and limit))
-                user = title if package in own else f"{package.name}, under {title},"
-                yield name, versions, f"{user} needs {name}{'' if versions == ANY else f' {versions}'}"
+    return reached
 
 
-def _own(lock: Lock, stack: Stack) -> list[Package]:
+def _framework_packages(lock: Lock, stack: Stack) -> list[Package]:
     return [package for package in lock.packages if package.name in frameworks()[stack.name].all_names]
+
+
+def _title(stack: Stack) -> str:
+    return f"{frameworks()[stack.name].title} {stack.version}"
 
 
 def _cards(lock: Lock) -> str:
