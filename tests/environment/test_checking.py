@@ -12,7 +12,7 @@ from conda_gpu import lockfile
 from conda_gpu.environment import checking
 from conda_gpu.environment.layout import SCRIPTS, Layout
 from support import standin
-from support.real_conda import Conda
+from support.real_conda import InProcessConda
 from support.world import INSTALLABLE, shared_object
 
 pytestmark = pytest.mark.skipif(not INSTALLABLE, reason="the miniature packages run only on Linux")
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.skipif(not INSTALLABLE, reason="the miniature packages 
 
 @pytest.fixture(scope="module")
 def built(world, index, cache, tmp_path_factory):
-    conda = Conda(tmp_path_factory.mktemp("home"), (world / "channel").as_uri(), index.url, cache)
+    conda = InProcessConda(tmp_path_factory.mktemp("home"), (world / "channel").as_uri(), index.url, cache)
     assert conda.create("--gpu", "Tesla T4").status == 0
     return conda.envs / "dl"
 

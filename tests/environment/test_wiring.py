@@ -17,7 +17,7 @@ from conda_gpu.environment.scripts import drift
 from conda_gpu.environment.wiring import wire
 from conda_gpu.model import Package
 from support.patient import library
-from support.real_conda import Conda
+from support.real_conda import InProcessConda
 from support.world import INSTALLABLE, PYTHON, shared_object
 
 pytestmark = pytest.mark.skipif(not INSTALLABLE, reason="the miniature packages run only on Linux")
@@ -25,6 +25,11 @@ REPORT = """
 import json, os, shutil, tensorflow
 print(json.dumps([tensorflow.opened(), shutil.which("ptxas"), dict(os.environ)]))
 """
+
+
+@pytest.fixture
+def conda(channel_url, index, cache, tmp_path):
+    return InProcessConda(tmp_path / "home", channel_url, index.url, cache)
 
 
 @pytest.mark.parametrize("arguments", [[], ["--pip", "tensorflow[and-cuda]"]], ids=["conda's runtime", "wheels"])
@@ -73,7 +78,7 @@ def test_the_environment_beats_pip_install_user(conda):
 
 @pytest.fixture(scope="module")
 def built(world, index, cache, tmp_path_factory):
-    conda = Conda(tmp_path_factory.mktemp("home"), (world / "channel").as_uri(), index.url, cache)
+    conda = InProcessConda(tmp_path_factory.mktemp("home"), (world / "channel").as_uri(), index.url, cache)
     assert conda.create().status == 0
     return conda.envs / "dl"
 
