@@ -1,4 +1,4 @@
-"""conda's entry point. Every conda command imports this, so the work is imported only when there is some."""
+"""Registers the plugin's hooks. Every conda command imports this module, so each hook imports its code lazily."""
 
 from __future__ import annotations
 
@@ -17,14 +17,15 @@ from conda.plugins import hookimpl, types
 
 from .cli import options
 
-#: The start of the name of every package that makes a solve worth a look at the driver.
+#: The driver is asked about a plain solve only if it installs a package whose name starts with one of these.
 GPU_PACKAGES = ("tensorflow", "pytorch", "jaxlib", "cupy", "cudatoolkit", "cuda-cudart", "cudnn", "libcudnn")
+# Groups of conda commands.
 _TAKING_FILES = {"create", "install", "update", "env_create", "env_update"}
 _CHANGING = {*_TAKING_FILES, "remove", "env_remove", "rename"}
 _READING = {"list", "run", "export", "env_export", "doctor", "gpu-doctor", "gpu-lock"}
-#: What a conda-gpu command leaves in or beside an environment while it works, by the environment's name.
+#: The paths that exist while a conda-gpu command works on an environment. `{}` is the name of its folder.
 _SIGNS_OF_WORK = ("{}/conda-meta/.conda-gpu", "{}/conda-gpu-unfinished", ".{}.conda-gpu")
-#: An environment of ours that the command may rename or remove. Afterwards, its name no longer leads to it.
+#: The path of our environment that the command may rename or remove. Its name cannot be looked up afterwards.
 _leaving: list[Path] = []
 
 
@@ -59,19 +60,24 @@ def conda_pre_commands() -> Iterator[types.CondaPreCommand]:
     def recover(command: str) -> None:
         prefix = _target()
         if prefix and _has_signs_of_work(prefix):
-            changes = command in _CHANGING and not context.dry_run
-            (_commands().before_change if changes else _commands().before_reading)(prefix)
-        if (clone := _argument("clone")) and (source := _locate(clone)) and _has_signs_of_work(source):
+            if command in _CHANGING and not context.dry_run:
+                _commands().before_change(prefix)
+            else:
+                _commands().before_reading(prefix)
+        source = _locate(_argument("clone"))
+        if source and _has_signs_of_work(source):
             _commands().before_reading(source)
 
     def refuse_locks(command: str) -> None:
         named = _argument("file") or []
         files = [named] if isinstance(named, str) else named
-        if files := [name for name in files if not name.endswith(".txt")]:
+        files = [name for name in files if not name.endswith(".txt")]
+        if files:
             _commands().refuse_locks(files)
 
     def before_leaving(command: str) -> None:
-        if (prefix := _target()) and _exists(prefix / "etc/conda-gpu") and not context.dry_run:
+        prefix = _target()
+        if prefix and _exists(prefix / "etc/conda-gpu") and not context.dry_run:
             _leaving.append(prefix)
             if command == "rename":
                 _commands().before_rename(prefix)
@@ -84,11 +90,13 @@ def conda_pre_commands() -> Iterator[types.CondaPreCommand]:
 @hookimpl
 def conda_post_commands() -> Iterator[types.CondaPostCommand]:
     def after_create(command: str) -> None:
-        if (prefix := _target()) and _guarded(prefix) and not context.dry_run:
+        prefix = _target()
+        if prefix and _guarded(prefix) and not context.dry_run:
             _commands().after_create(prefix)
 
     def after_rename(command: str) -> None:
-        if _leaving and (new := _locate(_argument("destination"))):
+        new = _locate(_argument("destination")) if _leaving else None
+        if new:
             _commands().after_rename(_leaving.pop(), new)
 
     def after_removal(command: str) -> None:
@@ -103,7 +111,8 @@ def conda_post_commands() -> Iterator[types.CondaPostCommand]:
 @hookimpl
 def conda_pre_solves() -> Iterator[types.CondaPreSolve]:
     def action(add: Collection[Any], remove: Collection[Any]) -> None:
-        if _guarded(prefix := _solving()):
+        prefix = _solving()
+        if _guarded(prefix):
             _hooks().before_solve(prefix, add, remove)
 
     yield types.CondaPreSolve("conda-gpu-guard", action)
@@ -112,7 +121,8 @@ def conda_pre_solves() -> Iterator[types.CondaPreSolve]:
 @hookimpl
 def conda_post_solves() -> Iterator[types.CondaPostSolve]:
     def action(repodata: str, unlink: Sequence[Any], link: Sequence[Any]) -> None:
-        if _guarded(prefix := _solving()):
+        prefix = _solving()
+        if _guarded(prefix):
             _hooks().after_solve(prefix, unlink, link)
         elif any(record.name.startswith(GPU_PACKAGES) for record in link):
             _hooks().advise(prefix, link)
@@ -130,16 +140,19 @@ def conda_health_checks() -> Iterator[types.CondaHealthCheck]:
 
 @hookimpl(optionalhook=True)
 def conda_error_hints(error: CondaError) -> Iterator[Any]:
-    if hooks := sys.modules.get(f"{__package__}.cli.hooks"):
-        yield from (types.CondaErrorHint(text=text, hint_code="conda_gpu_guard") for text in hooks.hints(error))
+    # The module is loaded only if this command had a solve that concerns us.
+    hooks = sys.modules.get(f"{__package__}.cli.hooks")
+    if hooks:
+        for text in hooks.explain_failed_solve(error):
+            yield types.CondaErrorHint(text=text, hint_code="conda_gpu_guard")
 
 
 def _action(command: str) -> Callable[..., int]:
     def run(args: Namespace) -> int:
         import gc
 
-        # An index is a great many objects, which the collector would walk again and again while they are made.
-        # Not gc.freeze(): libmamba crashes at exit if its objects are never collected.
+        # Loading an index makes a great many objects, which the collector would otherwise scan again and again.
+        # gc.freeze() is no option, because libmamba crashes at exit if its objects are never collected.
         gc.set_threshold(50_000)
         output = import_module(".cli.output", __package__)
         output.survive_any_code_page()
@@ -164,8 +177,10 @@ def _argument(name: str) -> Any:
     return context._argparse_args.get(name)
 
 
-def _locate(name: str) -> Path | None:
+def _locate(name: str | None) -> Path | None:
     """Return the prefix of an environment that is given by its name or its path."""
+    if not name:
+        return None
     with suppress(CondaError):
         return Path(name).expanduser().absolute() if os.sep in name else Path(locate_prefix_by_name(name))
     return None

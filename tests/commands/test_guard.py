@@ -4,11 +4,14 @@ Plain conda is spawned, because the guard has to work in a conda that has loaded
 """
 
 import importlib.util
+import shlex
 import shutil
 
 import pytest
+from conda.plugins import types
 
 from support import standin
+from support.channel import Channel
 from support.world import INSTALLABLE
 
 pytestmark = pytest.mark.skipif(not INSTALLABLE, reason="the miniature packages run only on Linux")
@@ -30,6 +33,86 @@ def assert_refused(done, *words):
     said = " ".join((done.out + done.err).split())
     assert done.status == 1, done
     assert [word for word in (*words, "conda gpu-install -n") if word not in said] == [], done
+    assert "conda-gpu-pins" not in said, done
+    assert "<0a0" not in said, done
+
+
+def first_advice(done):
+    """Return the arguments of the first command that a refusal suggests."""
+    line = next(line for line in done.err.splitlines() if line.startswith("  - To "))
+    return shlex.split(line.partition(": conda ")[2])
+
+
+@pytest.fixture
+def extra(tmp_path):
+    """Return a channel that is not in conda's settings."""
+    channel = Channel(tmp_path / "extra")
+    channel.add("torchvision", "0.23.0", "cpu_0", depends=["python", "pytorch 2.8.*"])
+    channel.add("detector", "1.0", depends=["torchvision"])
+    channel.add("timm", "1.0", depends=["pytorch"])
+    channel.add("lightning", "2.6", depends=["python"])
+    channel.add("wants-cpu-build", "1.0", depends=["pytorch * cpu*"])
+    # Each of these two can be installed alone. Together they need a Python that the guard rules out.
+    channel.add("shared", "1.0", depends=["python"])
+    channel.add("shared", "2.0", depends=["python 3.8.*"])
+    channel.add("shared", "3.0", depends=["python"])
+    channel.add("left", "1.0", depends=["shared <3"])
+    channel.add("right", "1.0", depends=["shared >1"])
+    return channel.index().folder.as_uri()
+
+
+@pytest.mark.parametrize("solver", ["libmamba", "classic"])
+@pytest.mark.oldest
+def test_a_blocked_request_is_explained_before_the_solve_with_a_command_that_works(conda, extra, solver):
+    assert conda.create("--pip", "torch==2.8.0").status == 0
+    wheel = "but PyTorch 2.8.0 is installed from a wheel"
+    for arguments, words, advice in (
+        (["torchvision"], "PyTorch 2.8.0 needs torchvision 0.23.*", "pytorch torchvision"),
+        (["-c", extra, "torchvision"], f"It needs conda's pytorch, {wheel}", "pytorch torchvision"),
+        (["-c", extra, "timm"], f"It needs conda's pytorch, {wheel}", "--pip timm"),
+        (["-c", extra, "detector"], f"It needs torchvision, which needs conda's pytorch, {wheel}", None),
+        (["old-tool"], "It needs old-core, which needs python <3.9, but PyTorch 2.8.0 is installed for Python 3", None),
+    ):
+        done = conda("install", "-y", "-n", "dl", "--solver", solver, *arguments)
+        assert_refused(done, f"conda cannot install {arguments[-1]} in this environment.", words)
+        assert "Solving environment" not in done.out
+        if advice:
+            assert " ".join(first_advice(done)).endswith(advice)
+            assert conda(*first_advice(done), "--dry-run").status == 0
+    assert conda("install", "-y", "-n", "dl", "--solver", solver, "lightning", "--json").json["cause"] == "guarded"
+
+
+def test_the_advice_fits_the_request(conda, prefix):
+    done = conda("install", "-y", "-n", "dl", "pandas=3")
+    assert_refused(done, "It needs numpy >=2.5, but TensorFlow 2.22.0 needs numpy")
+    assert first_advice(done) == ["install", "-n", "dl", "pandas"]
+    # The framework must be named, although this package's name starts with it.
+    assert_refused(conda("install", "-y", "-n", "dl", "tensorflow-hub"), "-n dl tensorflow tensorflow-hub")
+    done = conda("remove", "-y", "-n", "dl", "libcublas")
+    assert first_advice(done) == ["gpu-install", "-n", "dl", "--lift-guard"]
+
+
+def test_a_dependency_on_another_build_of_the_framework_is_explained(conda, extra):
+    assert conda.create("pytorch=2.10").status == 0
+    done = conda("install", "-y", "-n", "dl", "-c", extra, "wants-cpu-build")
+    assert_refused(done, "It needs pytorch * cpu*, but this build of PyTorch 2.10.0 was chosen for", "RTX 3060")
+
+
+@pytest.mark.oldest
+def test_a_build_in_the_channels_of_an_environment_file_is_not_refused(conda, extra):
+    assert conda.create("--pip", "torch==2.8.0").status == 0
+    (conda.home / "env.yml").write_text(f"name: dl\nchannels: ['{extra}']\ndependencies: [lightning]\n")
+    done = conda("env", "update", "-f", "env.yml")
+    assert done.status == 0, done
+    # Nor is the installed build, once its channel is no longer named.
+    assert conda("install", "-y", "-n", "dl", "lightning").status == 0
+    assert conda.versions()["lightning"] == "2.6"
+
+
+@pytest.mark.skipif(not hasattr(types, "CondaErrorHint"), reason="this conda lets no plugin explain a failed solve")
+def test_a_conflict_that_only_the_solver_finds_is_explained_without_the_list_of_pins(conda, prefix, extra):
+    done = conda("install", "-y", "-n", "dl", "-c", extra, "left", "right")
+    assert_refused(done, "conda-gpu pins python, because TensorFlow 2.22.0 is installed for Python 3")
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -44,11 +127,11 @@ def test_harmless_changes_go_through_and_harmful_ones_are_explained(conda, prefi
     assert stack(conda) == before
 
     assert_refused(conda.spawn("install", "-qy", "-n", "dl", "cudnn=9.12"), "cudnn", "GTX 1080 Ti")
-    assert_refused(conda.spawn("install", "-qy", "-n", "dl", "tensorflow"), "on top of the wheel")
+    assert_refused(conda.spawn("install", "-qy", "-n", "dl", "tensorflow"), "installed from a wheel")
     assert_refused(conda.spawn("install", "-qy", "-n", "dl", "pandas=3"), "pandas=3", "TensorFlow 2.22.0 needs numpy")
     assert_refused(conda.spawn("remove", "-qy", "-n", "dl", "libcublas"), "libcublas", "to use the GPU")
     (conda.home / "env.yml").write_text("name: dl\ndependencies: [tensorflow-hub]\n")
-    assert_refused(conda.spawn("env", "update", "-f", "env.yml"), "tensorflow-hub", "on top of the wheel")
+    assert_refused(conda.spawn("env", "update", "-f", "env.yml"), "tensorflow-hub", "installed from a wheel")
     assert stack(conda) == before
     assert conda.python("dl", "import tensorflow; tensorflow.opened()").status == 0
 

@@ -1,4 +1,4 @@
-"""What conda-gpu does before and after conda's own commands, so that they harm no environment of ours."""
+"""Runs before and after conda's own commands, so that they do not damage an environment that conda-gpu made."""
 
 from __future__ import annotations
 
@@ -19,25 +19,27 @@ from ..inputs.text import read_text
 from ..lockfile import SIZE_LIMIT
 from . import output
 
-#: conda renames an environment by cloning it, and a clone has none of these: the user's pins, and its variables.
+#: The user's pins and the environment's variables. conda renames by cloning, and a clone has neither file.
 _LOST_IN_A_RENAME = ("conda-meta/pinned", "conda-meta/state")
-#: Their texts and modes, from before the rename.
+#: The text and the mode that each of those files had before the rename.
 _carried: dict[str, tuple[str, int]] = {}
 
 
 def before_change(prefix: Path) -> None:
-    """Recover from a killed conda-gpu command, and keep out of a running one."""
+    """Recover from a killed conda-gpu command, and refuse to go on while one is running."""
     with TargetPrefix(prefix).claimed():
         pass
 
 
 def before_reading(prefix: Path) -> None:
-    if warning := TargetPrefix(prefix).unfinished():
+    """Warn if a change to the environment is running or was interrupted."""
+    warning = TargetPrefix(prefix).unfinished()
+    if warning:
         output.warn(warning)
 
 
 def refuse_locks(files: Iterable[str]) -> None:
-    """conda would install a part of such a lock, or none of it, and report success."""
+    """Refuse a conda-gpu lock as the file of a plain conda command. conda would skip part of it and report success."""
     for name in files:
         text = ""
         with suppress(Refusal):  # conda reports an unreadable file itself.
@@ -54,23 +56,26 @@ def refuse_locks(files: Iterable[str]) -> None:
 def after_create(prefix: Path) -> None:
     """Guard a clone, which has the record and not the pins."""
     with suppress(Refusal, OSError):  # The next solve there reports a damaged record.
-        if guard := record.read(prefix):
-            record.bind(prefix, guard)
+        guard = record.read(prefix)
+        if guard:
+            record.apply(prefix, guard)
 
 
 def before_rename(prefix: Path) -> None:
+    """Remember the files that a rename would lose."""
     for name in _LOST_IN_A_RENAME:
         with suppress(FileNotFoundError):
             _carried[name] = texts.read(prefix / name), (prefix / name).stat().st_mode
 
 
 def after_rename(old: Path, new: Path) -> None:
+    """Restore the files that the rename lost, guard the environment again, and update its Jupyter kernels."""
     for name, (text, mode) in _carried.items():
         if text and not (new / name).exists():
             (new / name).touch(mode)
             texts.write(new / name, text)
     after_create(new)
-    for folder in kernels.follow(old, new):
+    for folder in kernels.repoint(old, new):
         output.say(f"The Jupyter kernel {folder.name} now starts {new}.")
 
 

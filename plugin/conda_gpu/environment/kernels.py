@@ -107,7 +107,7 @@ def register(kernel: Kernel, variables: Mapping[str, str]) -> None:
         raise Refusal(Cause.BAD_INPUT, message) from None
 
 
-def follow(old: Path, new: Path) -> list[Path]:
+def repoint(old: Path, new: Path) -> list[Path]:
     """Point our kernels at an environment's new place, and return their folders. Notebooks record their names."""
     folders = _registered_for(old)
     for folder in folders:

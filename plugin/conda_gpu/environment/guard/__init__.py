@@ -1,1 +1,1 @@
-"""Keeps the GPU stack whole through later conda and pip commands."""
+"""Stops later conda, pip and uv commands from breaking an environment's GPU stack."""

@@ -66,8 +66,8 @@ _PS1_END = """if ($Env:CONDA_GPU_UV_BEFORE) {
 
 
 def files(prefix: Path, *, windows: bool) -> dict[Path, str]:
-    """Return the text of each file that holds pip and uv."""
-    # An address has only characters that are plain text in every shell, but for cmd.exe's percent sign.
+    """Return the text of each file that makes pip and uv read the constraints."""
+    # A file: URL needs no quoting in any shell, except for the percent sign in cmd.exe.
     address = (prefix.absolute() / CONSTRAINTS_PATH).as_uri()
     if windows:
         start, end = (text.replace("\n", "\r\n") for text in (_BAT, _BAT_END))
@@ -88,14 +88,14 @@ def files(prefix: Path, *, windows: bool) -> dict[Path, str]:
     return found
 
 
-def hold(prefix: Path, *, windows: bool) -> None:
+def install(prefix: Path, *, windows: bool) -> None:
     for path, text in files(prefix, windows=windows).items():
         texts.write(path, text)
     drop_pip_setting(prefix)
 
 
-def release(prefix: Path) -> None:
-    # A shell in which the environment is active still needs the scripts that end that.
+def uninstall(prefix: Path) -> None:
+    # The deactivation scripts stay, because a shell in which the environment is active still needs them.
     for windows in (False, True):
         for path in reversed(files(prefix, windows=windows)):
             if path.parent.name != "deactivate.d":

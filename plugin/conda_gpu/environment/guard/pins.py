@@ -1,4 +1,4 @@
-"""The guard's block in conda-meta/pinned, which binds conda and mamba."""
+"""Reads and writes the guard's block in conda-meta/pinned, which both conda and mamba obey."""
 
 from __future__ import annotations
 
@@ -15,17 +15,19 @@ from . import texts
 from .holds import Hold
 
 PATH = "conda-meta/pinned"
-# mamba takes no comments in that file, so the block's ends are bans on packages that do not exist.
-_BEGIN, _END = "conda-gpu-pins-begin <0a0", "conda-gpu-pins-end <0a0"
+# mamba allows no comments in that file, so the markers around the block are bans on packages that do not exist.
+_BEGIN = "conda-gpu-pins-begin <0a0"
+_END = "conda-gpu-pins-end <0a0"
 _BLOCK = re.compile(rf"^{_BEGIN}\r?$.*?^{_END}\r?$\n?", re.DOTALL | re.MULTILINE)
 
 
 def pinned_names(prefix: Path) -> set[str]:
-    blocks = _BLOCK.findall(texts.read(prefix / PATH))
-    return {line.split()[0] for block in blocks for line in block.splitlines() if line.strip()}
+    """Return the names in our block, including its two markers."""
+    return {line.split()[0] for line in _lines_in_block(texts.read(prefix / PATH))}
 
 
 def has_users_text(file: Path) -> bool:
+    """Tell whether a file of pins has anything outside our block."""
     return bool(_BLOCK.sub("", texts.read(file)).strip())
 
 
@@ -39,31 +41,40 @@ def user_pins(prefix: Path) -> list[MatchSpec]:
 
 
 def write(prefix: Path, holds: Sequence[Hold], earlier: Sequence[Hold] = ()) -> None:
-    """Put our block last, with the user's limit on a name repeated in it: conda keeps only a name's last line.
+    """Write our block at the end of the file. A user's limit on a held name is repeated in the block.
 
-    A line that the user typed into the block is moved out of it. `earlier` are the holds that wrote that block.
+    That is because conda keeps only the last line of each name. A line that the user typed into the block is moved out
+    of it. `earlier` are the holds from which the present block was written.
     """
     text = texts.read(prefix / PATH)
-    ours = {hold.name for hold in (*holds, *earlier)} | {_BEGIN.split()[0], _END.split()[0]}
-    inside = [line for block in _BLOCK.findall(text) for line in block.splitlines() if line.strip()]
-    strays = [line for line in inside if line.split()[0] not in ours] if earlier else []
+    added = []
+    if earlier:
+        ours = {hold.name for hold in (*holds, *earlier)} | {_BEGIN.split()[0], _END.split()[0]}
+        added = [line for line in _lines_in_block(text) if line.split()[0] not in ours]
     theirs = {pin.name: pin for pin in user_pins(prefix)}
     block = list(filter(None, (_line(hold, theirs.get(hold.name)) for hold in holds)))
-    added = [*strays, _BEGIN, *block, _END] if block else strays
+    if block:
+        added += [_BEGIN, *block, _END]
     text = _BLOCK.sub("", text)
     if added and text and not text.endswith("\n"):
         text += "\n"
     texts.write(prefix / PATH, text + "".join(f"{line}\n" for line in added))
 
 
-def _line(hold: Hold, users: MatchSpec | None) -> str | None:
+def _lines_in_block(text: str) -> list[str]:
+    return [line for line in "".join(_BLOCK.findall(text)).splitlines() if line.strip()]
+
+
+def _line(hold: Hold, user_pin: MatchSpec | None) -> str | None:
+    """Return the pin for a hold, narrowed by the user's pin of that name. Return None if no line is to be written."""
     if hold.versions == ANY:
         return None
-    versions, build = hold.versions, hold.build
-    if users and versions != NONE:
-        versions = intersect(versions, str(users.version or ANY))
-        # A bare name holds a package where it is, which is stricter than we are.
-        if users.is_name_only_spec or not overlap(versions):
+    versions = hold.versions
+    build = hold.build
+    if user_pin and versions != NONE:
+        versions = intersect(versions, str(user_pin.version or ANY))
+        # A pin with only a name freezes the package, which is stricter than our pin.
+        if user_pin.is_name_only_spec or not overlap(versions):
             return None
-        build = build or users.get_raw_value("build")
+        build = build or user_pin.get_raw_value("build")
     return " ".join(filter(None, [hold.name, versions, build]))

@@ -1,4 +1,4 @@
-"""The guard on disk: the environment's record, from which the files that hold conda, pip and uv are written."""
+"""Stores the guard's record in an environment, and writes from it the files that restrict conda, pip and uv."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import msgspec
 from conda import CondaError
 from conda.models.match_spec import MatchSpec
 
@@ -22,7 +23,7 @@ FORMAT = 1
 RECORD_PATH = LOCK_PATH.with_name("record.json")
 #: The files that the guard shares with the user.
 EDITED = (pins.PATH, *installers.PIP_SETTINGS)
-#: Bytes.
+#: The most bytes of a record that are read.
 RECORD_LIMIT = 1 << 20
 
 
@@ -30,17 +31,22 @@ RECORD_LIMIT = 1 << 20
 class Record:
     """What the guard needs, so that a plain conda command reads neither the lock nor the driver."""
 
-    #: The name of each framework, as a spec.
+    #: The name of each framework, as it is typed on a command line.
     frameworks: tuple[str, ...]
     holds: tuple[Hold, ...]
     windows: bool
     lock_sha256: str
 
 
+class _Header(msgspec.Struct):
+    format: int
+
+
 def install(prefix: Path, lock: Lock) -> None:
+    """Guard an environment that was installed from `lock`."""
     names = tuple(stack.name for stack in lock.stacks)
     record = Record(names, tuple(conda_holds(lock)), lock.platform.startswith("win-"), _lock_digest(prefix))
-    bind(prefix, record)
+    apply(prefix, record)
     texts.write(prefix / CONSTRAINTS_PATH, "".join(f"{line}\n" for line in pip_constraints(lock)))
     texts.write(prefix / RECORD_PATH, json.dumps({"format": FORMAT, **asdict(record)}, indent=1) + "\n")
 
@@ -51,51 +57,57 @@ def own_files(prefix: Path, *, windows: bool) -> list[Path]:
 
 
 def lift(prefix: Path) -> None:
+    """Remove the guard from an environment."""
     pins.write(prefix, (), _recorded_holds(prefix))
-    installers.release(prefix)
+    installers.uninstall(prefix)
     (prefix / RECORD_PATH).unlink(missing_ok=True)
-    # Emptied and not removed, since uv fails on a missing file in a shell where the environment is still active.
+    # The file must stay, because uv fails on a missing file in a shell where the environment is still active.
     if (prefix / CONSTRAINTS_PATH).exists():
         texts.write(prefix / CONSTRAINTS_PATH, "# The guard is lifted.\n")
 
 
 def read(prefix: Path) -> Record | None:
-    """None for an environment with no guard. Raises Refusal for a record that is damaged or of a newer format."""
+    """Return the record, or None for an environment with no guard. Refuse a damaged record, or a newer format."""
     path = prefix / RECORD_PATH
     try:
         with path.open("rb") as file:
             document = json.loads(file.read(RECORD_LIMIT))
-        if document["format"] > FORMAT:
+        # The format is checked first, because a later format may have other keys.
+        if msgspec.convert(document, _Header).format > FORMAT:
             raise Refusal(Cause.BAD_INPUT, f"{path} is of a newer format. Update conda-gpu.")
-        holds = tuple(Hold(**hold) for hold in document["holds"])
-        for hold in holds:
-            spec_of(hold)
-        return Record(tuple(document["frameworks"]), holds, document["windows"], document["lock_sha256"])
+        record = msgspec.convert(document, Record)
+        for hold in record.holds:
+            spec_of(hold)  # This fails on a range that conda cannot parse.
     except (FileNotFoundError, NotADirectoryError):
         return None
     except Refusal:
         raise
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError, CondaError):
+    # conda's parser raises IndexError on an empty range.
+    except (OSError, ValueError, IndexError, RecursionError, msgspec.ValidationError, CondaError):
         raise Refusal(Cause.BAD_INPUT, f"{path} is damaged.") from None
+    return record
 
 
 def lock_is_intact(prefix: Path, record: Record) -> bool:
     return _lock_digest(prefix) == record.lock_sha256
 
 
-def bind(prefix: Path, record: Record) -> None:
-    """Bring what holds conda, pip and uv up to date. A clone has no pins, and the user may have added some."""
+def apply(prefix: Path, record: Record) -> None:
+    """Update the files that restrict conda, pip and uv. A clone has no pins, and the user may have added some."""
     pins.write(prefix, record.holds, _recorded_holds(prefix))
-    installers.hold(prefix, windows=record.windows)
+    installers.install(prefix, windows=record.windows)
 
 
 def spec_of(hold: Hold) -> MatchSpec:
-    return MatchSpec(name=hold.name, version=hold.versions, **({"build": hold.build} if hold.build else {}))
+    if hold.build:
+        return MatchSpec(name=hold.name, version=hold.versions, build=hold.build)
+    return MatchSpec(name=hold.name, version=hold.versions)
 
 
 def _recorded_holds(prefix: Path) -> tuple[Hold, ...]:
     with suppress(Refusal):
-        if record := read(prefix):
+        record = read(prefix)
+        if record:
             return record.holds
     return ()
 

@@ -15,7 +15,7 @@ def read(path: Path) -> str:
 
 
 def write(path: Path, text: str) -> None:
-    """Write in one step, and only on a change. An empty text removes the file."""
+    """Write a file atomically if its text has changed. An empty text removes the file, unless it is a link."""
     if text == read(path):
         return
     if not text and not path.is_symlink():
