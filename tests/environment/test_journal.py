@@ -57,7 +57,7 @@ def random_change(prefix, seed):
                     write(prefix / path, f"new {path} {step}")
                 with (prefix / "conda-meta/history").open("a") as history:
                     history.write(f"step {step}\n")
-        site.applied(journal)
+        site.mark_applied(journal)
         site.accept(journal)
 
 
@@ -149,7 +149,7 @@ def test_what_the_user_wrote_over_our_files_after_a_kill_is_kept(prefix, capsys)
 def test_a_change_that_was_killed_in_its_self_test_stays(prefix, capsys):
     def work(site, journal):
         journal.remove(["bin/x"])
-        site.applied(journal)
+        site.mark_applied(journal)
 
     die_in(prefix, work)
     assert "unproven" in TargetPrefix(prefix).unfinished()

@@ -25,7 +25,7 @@ from .changing.journal import Journal
 from .changing.ownership import Ownership
 from .changing.site import TargetPrefix
 from .checking import check
-from .deferred import install_deferred, unfitted
+from .deferred import install_deferred, unplanned_frameworks
 from .fetching import Fetched
 from .guard import pins, record
 from .guard.holds import conda_holds
@@ -38,11 +38,13 @@ from .wiring import TOOLKIT, wire
 def build(
     site: TargetPrefix, fetched: Fetched, inspect: Callable[[Layout], tuple[Finding, ...]], *, self_test: bool
 ) -> Verdict:
-    """A new environment that fails its checks is kept to be looked into. A replacement or a change is not.
+    """Install what was fetched, check it, and return the verdict.
 
-    `inspect` reads what was installed, before the self-test runs it.
+    A new environment that fails its checks is kept for inspection. A failed replacement or change is undone.
+    `inspect` examines the installed files before the self-test runs them.
     """
-    changes, existed = fetched.changes, site.occupied
+    changes = fetched.changes
+    existed = site.occupied
     layout = Layout(site.prefix, fetched.lock)
     ownership = Ownership(site.prefix, changes.own_builds)
     with site.changing(ownership) as journal:
@@ -56,7 +58,7 @@ def build(
             findings = inspect(layout)
         verdict = Verdict("failed" if any(each.severity == "error" for each in findings) else "skipped")
         if self_test and verdict.status != "failed":
-            site.applied(journal)
+            site.mark_applied(journal)
             with progress.spinner("Running the self-test"):
                 verdict = check(layout)
         verdict = replace(verdict, findings=(*findings, *verdict.findings, *brought_along))
@@ -76,9 +78,11 @@ def _install_packages(journal: Journal, layout: Layout, fetched: Fetched) -> Non
             yield
 
     uninstall_wheels(journal, layout, changes.uninstall)
-    conda, history = changes.added("conda"), _history(layout.lock)
+    conda = changes.added("conda")
+    history = _history(layout.lock)
     installer.link(layout.prefix, conda, history, changes.unlink, around=journalled, scratch=journal.scratch)
-    if wheels := changes.added("pip"):
+    wheels = changes.added("pip")
+    if wheels:
         with progress.spinner(f"Installing {len(wheels)} wheels"):
             install_wheels(journal, layout, wheels, fetched.wheels)
 
@@ -96,7 +100,7 @@ def _wire(journal: Journal, layout: Layout, changes: Changes) -> None:
 
 
 def _install_sources(journal: Journal, layout: Layout, fetched: Fetched) -> tuple[Finding, ...]:
-    """Return a finding for each framework that pip brought along."""
+    """Have pip install the deferred requirements. Return a warning for each framework that it added on its own."""
     deferred = [each for each in layout.lock.deferred if each not in fetched.changes.settled]
     if not deferred:
         return ()
@@ -104,7 +108,7 @@ def _install_sources(journal: Journal, layout: Layout, fetched: Fetched) -> tupl
         deferred, new_checkouts = checkouts.prepare(journal, deferred, fetched.changes.rebuilt)
         with journal.watching(exclusive=new_checkouts):
             install_deferred(layout, deferred, fetched.index, context.offline)
-    return tuple(unfitted(layout))
+    return tuple(unplanned_frameworks(layout))
 
 
 def _lock_and_guard(journal: Journal, layout: Layout) -> None:
@@ -116,23 +120,25 @@ def _lock_and_guard(journal: Journal, layout: Layout) -> None:
 
 
 def supporting(lock: Lock) -> frozenset[str]:
-    """The conda packages that a lock holds for the stack's sake."""
-    own = {MatchSpec(spec).name.lower() for spec in lock.request.specs}
+    """Return the conda packages that a lock has for the sake of the GPU stack, and not because the user named them."""
+    requested = {MatchSpec(spec).name.lower() for spec in lock.request.specs}
     names = {package.name for package in lock.managed_by("conda")}
     leaves = names - {name for package in lock.managed_by("conda") for name in package.dependencies}
-    return frozenset(({hold.name for hold in conda_holds(lock)} & names | leaves | {"pip"}) - own)
+    held = names & {hold.name for hold in conda_holds(lock)}
+    return frozenset((held | leaves | {"pip"}) - requested)
 
 
 def lift_guard(prefix: Path) -> None:
+    """Remove the guard, and replace the held ranges in conda's history with bare names."""
     held = pins.pinned_names(prefix) & set(read_installed(prefix).history)
     record.lift(prefix)
     installer.link(prefix, (), sorted(held))
 
 
 def _history(lock: Lock) -> list[MatchSpec]:
-    """What conda should take as requested, so that removing another package does not prune it.
+    """Return the specs to write in conda's history, so that removing another package does not prune them.
 
-    The held ranges are in it because the classic solver's `update --all` reads them there, and not in the pins.
+    The held ranges are included because the classic solver's `update --all` reads them there, and not in the pins.
     """
     names = {package.name for package in lock.managed_by("conda")}
     specs = [*map(MatchSpec, sorted(supporting(lock))), *map(record.spec_of, conda_holds(lock))]

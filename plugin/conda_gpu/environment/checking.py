@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -13,69 +14,89 @@ from .layout import SCRIPTS, Layout
 from .running import Report, SelfTest
 from .verdicts import Status, Verdict, judge
 
-#: Seconds, by the plan's kernels. Compiling a whole framework's PTX can take more than half an hour.
+#: The time limit in seconds for each kind of GPU code. Compiling a framework's PTX can take over half an hour.
 TIME_LIMITS = {"native": 900, "none": 900, "jit": 3600}
 
 _ASK_FOR_MORE = "Try again with a longer --slurm-wait or --time, or with more memory: --srun-option=--mem=8G."
 
 
 def check(layout: Layout, time_limit: float | None = None) -> Verdict:
-    """Each framework gets a process of its own. With none, the libraries are still loaded.
+    """Run the self-test on each machine that has a launcher, or here if none has, and judge the results.
 
-    It runs on each machine that has a launcher, and here if none has.
+    Each framework gets a process of its own. With no framework, the test only loads the CUDA libraries.
     """
     lock = layout.lock
-    has_cuda = cuda.runtime_of(lock)[0] is not None
-    nodes = [machine for machine in lock.machines if machine.launcher and has_cuda]
-    use_gpu = bool(nodes) or (has_cuda and all(machine.local for machine in lock.machines))
-    gpus = [gpu for machine in lock.machines for gpu in machine.gpus]
-    verdicts: list[Verdict] = []
-    for stack in lock.stacks or [None]:
+    if cuda.runtime_of(lock)[0] is None:
+        return _combine(_run(layout, [], time_limit, use_gpu=False), [], use_gpu=False, all_tried=False)
+    nodes = [machine for machine in lock.machines if machine.launcher]
+    use_gpu = bool(nodes) or all(machine.local for machine in lock.machines)
+    verdicts = _run(layout, nodes, time_limit, use_gpu=use_gpu)
+    untried = []
+    if not (use_gpu and lock.stacks):
+        untried = list(lock.machines)
+    elif nodes:
+        untried = [machine for machine in lock.machines if not machine.launcher]
+    skipped = [step for machine in untried for step in _training_steps(machine, named=bool(nodes))]
+    return _combine(verdicts, skipped, use_gpu=use_gpu, all_tried=not untried)
+
+
+def _run(layout: Layout, nodes: Sequence[Machine], time_limit: float | None, *, use_gpu: bool) -> list[Verdict]:
+    """Return a verdict for each framework on each of the `nodes`. With no nodes, the test runs here."""
+    gpus = [gpu for machine in layout.lock.machines for gpu in machine.gpus]
+    verdicts = []
+    for stack in layout.lock.stacks or [None]:
         limit = time_limit or TIME_LIMITS[stack.kernels if stack else "none"]
         test = SelfTest(layout, SCRIPTS / "selftest.py", _settings(layout, stack, use_gpu), limit)
         if nodes:
-            verdicts += [_judge_node(*each, stack) for each in zip(nodes, test.run_on(nodes), strict=True)]
+            for node, report in zip(nodes, test.run_on(nodes), strict=True):
+                verdicts.append(_judge_node(node, report, stack))
         else:
             verdicts.append(judge(test.run_here(), stack, gpus if use_gpu else ()))
-    findings = tuple(dict.fromkeys(finding for each in verdicts for finding in each.findings))
-    proven = tuple(dict.fromkeys(step for each in verdicts for step in each.proven))
+    return verdicts
+
+
+def _combine(verdicts: Sequence[Verdict], skipped: Sequence[str], *, use_gpu: bool, all_tried: bool) -> Verdict:
+    """Merge the verdicts of all runs. `skipped` are the steps that no run tried."""
+    findings = [finding for each in verdicts for finding in each.findings]
+    proven = [step for each in verdicts for step in each.proven]
     unproven = [step for each in verdicts for step in each.unproven]
-    untried = [each for each in lock.machines if not (use_gpu and lock.stacks) or (nodes and not each.launcher)]
-    if has_cuda:
-        unproven += [step for machine in untried for step in _training(machine, named=bool(nodes))]
-    status = _status({each.status for each in verdicts}, use_gpu=use_gpu, all_tried=not untried)
-    return Verdict(status, findings, proven, tuple(dict.fromkeys(unproven)))
+    return Verdict(
+        _status({each.status for each in verdicts}, use_gpu=use_gpu, all_tried=all_tried),
+        findings=tuple(dict.fromkeys(findings)),
+        proven=tuple(dict.fromkeys(proven)),
+        unproven=tuple(dict.fromkeys([*unproven, *skipped])),
+    )
 
 
-def _status(of_runs: set[Status], *, use_gpu: bool, all_tried: bool) -> Status:
-    if "failed" in of_runs:
+def _status(statuses: set[Status], *, use_gpu: bool, all_tried: bool) -> Status:
+    if "failed" in statuses:
         return "failed"
-    if "inconclusive" in of_runs:
+    if "inconclusive" in statuses:
         return "inconclusive"
     if not use_gpu:
         return "no-gpu-here"
     return "passed" if all_tried else "inconclusive"
 
 
-def _training(machine: Machine, *, named: bool) -> list[str]:
+def _training_steps(machine: Machine, *, named: bool) -> list[str]:
     where = f" of {machine.label}" if named and machine.label else ""
     return [f"training on the {gpu.name}{where}" for gpu in machine.gpus]
 
 
 def _judge_node(machine: Machine, report: Report, stack: Stack | None) -> Verdict:
-    """What Slurm kept from running says nothing against the environment."""
+    """Judge a run on a compute node. A run that Slurm did not start or cut short is inconclusive, and no failure."""
     verdict = judge(report, stack, machine.gpus) if report.events or not report.obstacle else Verdict("inconclusive")
     if not report.obstacle:
         return verdict
     message = f"The self-test for node {report.node or machine.label} could not run to its end: {report.obstacle}."
     findings = (*verdict.findings, Finding(Cause.NO_GPU, "warning", message, _ASK_FOR_MORE))
     status: Status = "failed" if verdict.status == "failed" else "inconclusive"
-    return Verdict(status, findings, verdict.proven, (*verdict.unproven, *_training(machine, named=True)))
+    return Verdict(status, findings, verdict.proven, (*verdict.unproven, *_training_steps(machine, named=True)))
 
 
 def settings_for(framework: Framework, version: str, *, on_gpu: bool, named: bool) -> dict[str, Any]:
-    """What the self-test is told of a framework. With `named`, each step says which it is of."""
-    label = f" with {framework.title}" * named
+    """Return the self-test's settings for a framework. With `named`, the title of each step names the framework."""
+    label = f" with {framework.title}" if named else ""
     return {
         "module": framework.module,
         "titles": {"gpu": framework.self_test.gpu + label, "cpu": framework.self_test.cpu + label},
@@ -87,21 +108,26 @@ def _settings(layout: Layout, stack: Stack | None, use_gpu: bool) -> dict[str, A
     gpus = [gpu for machine in layout.lock.machines for gpu in machine.gpus]
     toolkit = cuda.runtime_of(layout.lock)[0]
     settings: dict[str, Any] = {"module": None, "use_gpu": use_gpu, "cards": len(gpus)}
-    whole = False
+    needs_every_library = False
     if stack:
         framework = frameworks()[stack.name]
         # A package that brings its own runtime has only the libraries that it needs, and cannot load without those.
         names = {package.name for package in layout.lock.packages}
-        brings = framework.wheel_brings_runtime and (stack.manager == "pip" or "cudnn" not in names)
-        whole = not brings
+        brings_runtime = framework.wheel_brings_runtime and (stack.manager == "pip" or "cudnn" not in names)
+        needs_every_library = not brings_runtime
         compiles = stack.kernels != "none" and applies(framework.needs_ptxas, stack.version)
         settings |= settings_for(framework, stack.version, on_gpu=bool(toolkit), named=len(layout.lock.stacks) > 1)
         settings["ptxas_for"] = sorted({str(gpu.capability) for gpu in gpus}) if compiles else []
         settings["libdevice"] = stack.kernels != "none" and applies(framework.needs_libdevice, stack.version)
+    return settings | {"libraries": _libraries_to_load(layout, include_missing=needs_every_library)}
+
+
+def _libraries_to_load(layout: Layout, *, include_missing: bool) -> list[dict[str, Any]]:
+    """Describe the libraries that the self-test must load. A missing one has an empty path, and fails its step."""
     libraries = []
     for library, path in layout.runtime_libraries().items():
-        # The copy of every part of cuDNN must be the environment's, even of one that it can do without.
+        # Even an optional part of cuDNN must be loaded from the environment, because versions cannot be mixed.
         wanted = not library.optional or library.name.startswith("cudnn")
-        if wanted and (path or whole):
+        if wanted and (path or include_missing):
             libraries.append(asdict(library) | {"path": str(path or "")})
-    return settings | {"libraries": libraries}
+    return libraries

@@ -1,4 +1,4 @@
-"""The checkouts of editable repositories. People work in them, and pip resets one that it is pointed at again."""
+"""Protects the checkouts of editable repositories. Users work in them, and pip resets one that it installs again."""
 
 from __future__ import annotations
 
@@ -17,9 +17,10 @@ def prepare(
 ) -> tuple[list[Deferred], list[str]]:
     """Return the requirements for pip, and the checkouts that it will make.
 
-    One that is only built again is built from its checkout as it stands. Any other checkout in the way is set aside.
+    A requirement in `rebuilt` is built from its checkout as that stands. Any other checkout in the way is set aside.
     """
-    for_pip, new = [], []
+    for_pip = []
+    new = []
     present = {canonicalize_name(folder.name): folder for folder in (journal.prefix / "src").glob("*")}
     for each in deferred:
         if each.editable and each.name and not each.is_local:

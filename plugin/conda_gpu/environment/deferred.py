@@ -1,4 +1,4 @@
-"""Hands what cannot be locked to the environment's pip, once the stack is in place."""
+"""Installs the deferred requirements, such as repositories and folders, with pip once the GPU stack is in place."""
 
 from __future__ import annotations
 
@@ -22,11 +22,12 @@ from .guard.holds import pip_constraints
 from .layout import Layout
 from .pip import pip_command, pip_variables
 
-#: Lines of pip's output in a refusal.
+#: How many of the last lines of pip's output a refusal quotes.
 _TAIL = 25
 
 
 def check_present(deferred: Sequence[Deferred]) -> None:
+    """Refuse a local requirement whose path does not exist."""
     for each in deferred:
         if each.is_local and not Path(each.source).exists():
             beside = Alternative("A lock names a local requirement by its path from the lock: keep the two together.")
@@ -34,36 +35,42 @@ def check_present(deferred: Sequence[Deferred]) -> None:
 
 
 def install_deferred(layout: Layout, deferred: Sequence[Deferred], settings: IndexSettings, offline: bool) -> None:
-    """Tries both kinds of build: an isolated one gets the tools that it declares, and the other sees the framework."""
+    """Install requirements with the environment's pip, trying with and without build isolation.
+
+    An isolated build gets the tools that it declares. A build without isolation sees the installed framework.
+    """
     # Compilers' packages set their flags on activation.
-    variables = pip_variables(layout, activated(layout.prefix)) | _sources(settings, offline)
+    variables = pip_variables(layout, activated(layout.prefix)) | _index_variables(settings, offline)
     if layout.lock.request.nvcc:
         variables["CUDA_HOME"] = str(layout.conda_libraries.parent)
     variables["PATH"] = os.pathsep.join([str(layout.python.parent), variables.get("PATH", "")])
-    modes = (False, True) if layout.lock.request.nvcc else (True, False)
-    # Those that a lock holds come first, since the others may depend on them.
-    for group in ([each for each in deferred if each.locked], [each for each in deferred if not each.locked]):
-        if len(group) == 1 or (group and _failure(layout, group, variables, isolated=modes[0])):
-            _install_singly(layout, group, variables, modes)
+    isolated = not layout.lock.request.nvcc
+    locked = [each for each in deferred if each.locked]
+    unlocked = [each for each in deferred if not each.locked]
+    # The locked ones come first, because the others may depend on them.
+    for group in (locked, unlocked):
+        if len(group) > 1 and not _try_install(layout, group, variables, isolated=isolated):
+            continue
+        for each in group:
+            _install_one(layout, each, variables, isolated_first=isolated)
 
 
-def _install_singly(
-    layout: Layout, deferred: Sequence[Deferred], variables: Mapping[str, str], modes: tuple[bool, bool]
-) -> None:
-    for each in deferred:
-        if (first := _failure(layout, [each], variables, isolated=modes[0])) and (
-            second := _failure(layout, [each], variables, isolated=modes[1])
-        ):
-            # A build that got as far as the stack, or as pip's resolver, has more to say than one that lacked a module.
-            said = second if "No module named" in first else first
-            nvcc = [Alternative("If it compiles CUDA code, add --nvcc.")] * (not layout.lock.request.nvcc)
-            raise Refusal(
-                Cause.INSTALL_FAILED, f"pip could not install {each} inside the stack's limits.\n{said}", nvcc
-            )
+def _install_one(layout: Layout, requirement: Deferred, variables: Mapping[str, str], *, isolated_first: bool) -> None:
+    first = _try_install(layout, [requirement], variables, isolated=isolated_first)
+    if not first:
+        return
+    second = _try_install(layout, [requirement], variables, isolated=not isolated_first)
+    if not second:
+        return
+    # A build that only lacked a module says less than one that got as far as the framework or pip's resolver.
+    output = second if "No module named" in first else first
+    alternatives = [] if layout.lock.request.nvcc else [Alternative("If it compiles CUDA code, add --nvcc.")]
+    message = f"pip could not install {requirement}. Its output follows.\n{output}"
+    raise Refusal(Cause.INSTALL_FAILED, message, alternatives)
 
 
-def unfitted(layout: Layout) -> Iterator[Finding]:
-    """The frameworks that pip brought along."""
+def unplanned_frameworks(layout: Layout) -> Iterator[Finding]:
+    """Yield a warning for each framework that pip installed as a dependency, and that the lock does not have."""
     known = {framework_of(package.name) for package in layout.lock.packages}
     for framework in dict.fromkeys(map(framework_of, read_installed(layout.prefix).wheels)):
         if framework and framework not in known:
@@ -72,17 +79,23 @@ def unfitted(layout: Layout) -> Iterator[Finding]:
             yield Finding(Cause.INCOMPATIBLE_PACKAGE, "warning", message, fix)
 
 
-def _failure(layout: Layout, deferred: Sequence[Deferred], variables: Mapping[str, str], *, isolated: bool) -> str:
-    """What pip said, or nothing where it succeeded."""
+def _try_install(layout: Layout, deferred: Sequence[Deferred], variables: Mapping[str, str], *, isolated: bool) -> str:
+    """Run `pip install`. Return the end of its output if it failed, or "" if it succeeded."""
     arguments = ["install", "--src", str(layout.prefix / "src"), "-r", "sources.txt", "-c", "limits.txt"]
-    arguments += [] if isolated else ["--no-build-isolation"]
+    if not isolated:
+        arguments.append("--no-build-isolation")
     if all(each.locked for each in deferred):
         arguments.append("--no-deps")
     # Addresses go in a file, where other users cannot see their credentials. Paths would be misread there.
-    for each in (each for each in deferred if each.is_local):
-        arguments += [*["-e"] * each.editable, each.source + each.extras]
+    lines = []
+    for each in deferred:
+        if not each.is_local:
+            lines.append(_requirement_line(each))
+        elif each.editable:
+            arguments += ["-e", each.source + each.extras]
+        else:
+            arguments.append(each.source + each.extras)
     with tempfile.TemporaryDirectory() as folder:
-        lines = [_line(each) for each in deferred if not each.is_local]
         for name, text in (("sources.txt", lines), ("limits.txt", _limits(layout.lock))):
             Path(folder, name).write_text("\n".join(text), encoding="utf-8-sig")
         done = subprocess.run(
@@ -97,7 +110,7 @@ def _failure(layout: Layout, deferred: Sequence[Deferred], variables: Mapping[st
     return scrubbed(said or f"It ended with status {done.returncode}.") if done.returncode else ""
 
 
-def _line(each: Deferred) -> str:
+def _requirement_line(each: Deferred) -> str:
     address = expand_scrubbed_variables(each.written or each.source)
     if "://" not in address or " @ " in address:
         return address
@@ -119,13 +132,13 @@ def _limits(lock: Lock) -> list[str]:
     return limits
 
 
-def _sources(settings: IndexSettings, offline: bool) -> dict[str, str]:
-    """The plan's own, as variables, which reach the pip that fills an isolated build too."""
+def _index_variables(settings: IndexSettings, offline: bool) -> dict[str, str]:
+    """Return the plan's index settings as variables. Unlike options, these also reach the pip of an isolated build."""
     variables = {
         "PIP_INDEX_URL": settings.index_url,
         "PIP_EXTRA_INDEX_URL": " ".join(settings.extra_index_urls),
         "PIP_FIND_LINKS": " ".join(settings.find_links),
-        "PIP_NO_INDEX": "1" * (settings.no_index or offline),
+        "PIP_NO_INDEX": "1" if settings.no_index or offline else "",
         "PIP_TRUSTED_HOST": " ".join(settings.trusted_hosts),
         "PIP_CERT": settings.cert,
         "PIP_CLIENT_CERT": settings.client_cert,

@@ -21,7 +21,7 @@ def guarded_packages(layout: Layout) -> list[dict[str, Any]]:
     packages: list[dict[str, Any]] = []
 
     def add(manager: str, name: str, specifiers: SpecifierSet | None, *, required: bool) -> None:
-        """With no specifiers, any other version or build is a change."""
+        """Add a guarded package. With no specifiers, any other version or build counts as a change."""
         limits = None if specifiers is None else sorted([each.operator, each.version] for each in specifiers)
         versions = present[manager].get(name, [])
         package = {"manager": manager, "name": name, "versions": versions, "limits": limits}

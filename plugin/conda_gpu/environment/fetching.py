@@ -18,7 +18,7 @@ from ..wheels import IndexSettings, Unpacked, WheelIndex, download, is_cached, s
 from .changes import Changes
 from .deferred import check_present
 
-#: Unpacked size over packed size. It is on the low side, so that the check refuses only what cannot fit.
+#: The ratio of unpacked size to packed size. It is on the low side, so that the check refuses only what cannot fit.
 UNPACKED = 1.5
 
 
@@ -29,19 +29,20 @@ class Fetched:
     lock: Lock
     changes: Changes
     wheels: Mapping[str, Unpacked | Path]
-    #: Where pip may look for what the lock defers.
+    #: The index settings with which pip installs the deferred requirements.
     index: IndexSettings
 
 
 def download_size(packages: Sequence[Package], index: WheelIndex) -> int:
-    """In bytes, of what is not in the caches, as far as the channels and the index state sizes."""
+    """Return the bytes still to download. A package whose size the channel or index does not state counts as 0."""
     return _size([package for package in packages if not _is_cached(package, index)])
 
 
 def check_addresses(packages: Sequence[Package], index: WheelIndex) -> None:
     """Refuse where a file must be downloaded, and its address has a variable that is not set."""
     for package in packages:
-        if (unset := variables_in(package.url)) and not _is_cached(package, index):
+        unset = variables_in(package.url)
+        if unset and not _is_cached(package, index):
             ways = [
                 Alternative(f"Set {unset[0]}."),
                 Alternative("Name a channel with -c, or an index with -i, that has it."),
@@ -55,18 +56,21 @@ def _is_cached(package: Package, index: WheelIndex) -> bool:
 
 
 def check_space(changes: Changes, index: WheelIndex, beside: Path) -> None:
-    """`beside` is an existing folder on the environment's disk."""
+    """Refuse a change that cannot fit on disk. `beside` is an existing folder on the environment's disk."""
     cache = settings.packages_dir()
-    conda, wheels = changes.added("conda"), changes.added("pip")
+    conda = changes.added("conda")
+    wheels = changes.added("pip")
     one_disk = cache.stat().st_dev == beside.stat().st_dev
     needed: Counter[Path] = Counter()
     not_unpacked = [package for package in wheels if not index.unpacked.holds(package.sha256)]
     needed[cache] += int(download_size(conda, index) * (1 + UNPACKED))
     needed[cache] += download_size(not_unpacked, index) + int(_size(not_unpacked) * UNPACKED)
     # On one disk, files are linked from the cache instead of being copied.
-    needed[beside] += 0 if one_disk else int(_size(changes.add) * UNPACKED)
+    if not one_disk:
+        needed[beside] += int(_size(changes.add) * UNPACKED)
     for folder, size in needed.items():
-        if size > (free := shutil.disk_usage(folder).free):
+        free = shutil.disk_usage(folder).free
+        if size > free:
             raise Refusal(
                 Cause.DISK_FULL,
                 f"This needs at least {human_bytes(size)} on the disk of {folder}, which has {human_bytes(free)} free.",
@@ -75,7 +79,7 @@ def check_space(changes: Changes, index: WheelIndex, beside: Path) -> None:
 
 
 def fetch(lock: Lock, changes: Changes, index: WheelIndex) -> Fetched:
-    """The files come from the addresses in `changes`. The lock keeps its own."""
+    """Download the files from the addresses in `changes`. The returned lock gains their hashes, and keeps its URLs."""
     check_present([each for each in lock.deferred if each not in changes.settled])
     check_addresses(changes.add, index)
     added = {package.name for package in changes.added("pip")}
@@ -97,7 +101,7 @@ def fetch(lock: Lock, changes: Changes, index: WheelIndex) -> Fetched:
 
 
 def fetch_wheels(wheels: Sequence[Package], index: WheelIndex) -> tuple[list[Package], dict[str, Path]]:
-    """The packages, each with its sha256, and their files."""
+    """Download wheels. Return the packages, each with its sha256, and their files by name."""
     with progress.download_bar("wheels", [p for p in wheels if not is_cached(index, p)]) as advance:
         files = download(index, wheels, advance)
     return [replace(package, sha256=package.sha256 or sha256_of(files[package.name])) for package in wheels], files

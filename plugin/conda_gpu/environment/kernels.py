@@ -1,4 +1,4 @@
-"""Jupyter kernels: where a Jupyter looks for them, and the one that starts an environment's Python."""
+"""Registers, moves and removes the Jupyter kernel that starts an environment's Python."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from ..storage import atomic_write
 
 PACKAGE = "ipykernel"
 _ARGUMENTS = ["-m", "ipykernel_launcher", "-f", "{connection_file}"]
-#: Each Jupyter takes these for its own Python, so a kernel of that name would capture every notebook.
+#: Every Jupyter uses these names for its own Python, so a kernel of that name would capture every notebook.
 _RESERVED = ("python", "python2", "python3")
 
 
@@ -29,16 +29,17 @@ class Kernel:
     folder: Path
     python: Path
     display_name: str
-    #: The name that it would have had, where another kernel has that.
+    #: The name that this kernel would have had, if another kernel has taken it.
     taken: str | None = None
 
 
 def data_folders(prefix: Path) -> list[Path]:
-    """Where a Jupyter in `prefix`, in conda's base or elsewhere looks for `kernels/`, in about its order."""
+    """Return the folders in which a Jupyter in `prefix`, in base or elsewhere looks for `kernels/`, about in order."""
     folders = [Path(entry) for entry in os.environ.get("JUPYTER_PATH", "").split(os.pathsep) if entry]
     folders += [_user_folder(), *(Path(root, "share/jupyter") for root in (site.getuserbase(), prefix, sys.prefix))]
     if sys.platform == "win32":
-        folders += [Path(root, "jupyter") for root in [os.environ.get("PROGRAMDATA")] if root]
+        if os.environ.get("PROGRAMDATA"):
+            folders.append(Path(os.environ["PROGRAMDATA"], "jupyter"))
     else:
         folders += [Path("/usr/local/share/jupyter"), Path("/usr/share/jupyter")]
     folders.append(Path(os.environ.get("IPYTHONDIR") or Path.home() / ".ipython"))
@@ -46,32 +47,28 @@ def data_folders(prefix: Path) -> list[Path]:
 
 
 def _user_folder() -> Path:
-    """By the rules of jupyter_core, which conda's base need not hold."""
+    """Return the user's Jupyter data folder. This copies the rules of jupyter_core, which conda's base may lack."""
     variable = os.environ.get
-    if chosen := variable("JUPYTER_DATA_DIR"):
+    chosen = variable("JUPYTER_DATA_DIR")
+    if chosen:
         return Path(chosen).absolute()
     if sys.platform != "win32":
         return Path(variable("XDG_DATA_HOME") or Path.home() / ".local/share", "jupyter")
     local = variable("JUPYTER_PLATFORM_DIRS", "no").lower() not in ("no", "n", "false", "off", "0", "0.0")
-    if root := variable("LOCALAPPDATA" if local else "APPDATA"):
+    root = variable("LOCALAPPDATA" if local else "APPDATA")
+    if root:
         return Path(root, "jupyter")
     return Path(variable("JUPYTER_CONFIG_DIR") or Path.home() / ".jupyter", "data")
 
 
 def choose(prefix: Path, python: Path) -> Kernel:
-    """Named after the environment, with a suffix where that would replace or hide another kernel. Writes nothing."""
-    home = _user_folder() / "kernels"
-    present = next(folder for folder in (home, *home.parents) if os.path.lexists(folder) or folder == folder.parent)
-    if not (os.access(present, os.W_OK | os.X_OK) and present.is_dir()):
-        other = Alternative("Set JUPYTER_DATA_DIR to a folder of your own, for Jupyter too.")
-        raise Refusal(Cause.BAD_INPUT, f"--kernel cannot write in {present}.", [other])
+    """Choose the kernel's name and folder, without writing anything.
 
-    others = {
-        folder.name.lower()
-        for data in data_folders(prefix)
-        for folder in _listing(data / "kernels")
-        if (data / "kernels" == home or spec_in(folder)) and not _starts(folder, python)
-    }
+    It is named after the environment, with a suffix if that name would replace or hide another kernel.
+    """
+    home = _user_folder() / "kernels"
+    _check_writable(home)
+    others = _other_kernels(prefix, python, home)
     # Jupyter allows only these characters, and ignores case.
     plain = re.sub(r"[^a-z0-9._-]+", "-", prefix.name.lower()).strip(".-_")[:64]
     names = (f"{plain or 'env'}-{hashlib.sha256(os.fsencode(f'{n}{prefix}')).hexdigest()[:6]}" for n in count())
@@ -83,8 +80,26 @@ def choose(prefix: Path, python: Path) -> Kernel:
     return Kernel(home / suffixed, python, f"Python ({prefix if taken else prefix.name})", plain if taken else None)
 
 
+def _check_writable(home: Path) -> None:
+    """Refuse if the nearest existing folder at or above `home` cannot be written in."""
+    present = next(folder for folder in (home, *home.parents) if os.path.lexists(folder) or folder == folder.parent)
+    if not (os.access(present, os.W_OK | os.X_OK) and present.is_dir()):
+        other = Alternative("Set JUPYTER_DATA_DIR to a folder of your own, for Jupyter too.")
+        raise Refusal(Cause.BAD_INPUT, f"--kernel cannot write in {present}.", [other])
+
+
+def _other_kernels(prefix: Path, python: Path, home: Path) -> set[str]:
+    """Return the names of the kernels that do not start `python`. In `home`, any folder counts as a kernel."""
+    names = set()
+    for data in data_folders(prefix):
+        for folder in _listing(data / "kernels"):
+            if (folder.parent == home or spec_in(folder)) and not _starts(folder, python):
+                names.add(folder.name.lower())
+    return names
+
+
 def register(kernel: Kernel, variables: Mapping[str, str]) -> None:
-    """`variables` are those that activation would set. What the user has changed in an earlier kernelspec stays."""
+    """Write the kernelspec, keeping the user's edits to an earlier one. `variables` are those that activation sets."""
     earlier = spec_in(kernel.folder)
     spec = {
         "argv": [str(kernel.python), *_ARGUMENTS],
@@ -92,7 +107,8 @@ def register(kernel: Kernel, variables: Mapping[str, str]) -> None:
         "language": "python",
         **earlier,
     }
-    metadata, own = (dict(part) if isinstance(part := earlier.get(key), dict) else {} for key in ("metadata", "env"))
+    metadata = _table_in(earlier, "metadata")
+    own = _table_in(earlier, "env")
     for name in metadata.get("conda_gpu_variables") or ():
         own.pop(name, None)
     # Jupyter expands $NAME in the values.
@@ -107,8 +123,14 @@ def register(kernel: Kernel, variables: Mapping[str, str]) -> None:
         raise Refusal(Cause.BAD_INPUT, message) from None
 
 
+def _table_in(spec: Mapping[str, Any], key: str) -> dict[str, Any]:
+    """Return a copy of a part of a kernelspec, or an empty dict if the part is missing or is no JSON object."""
+    part = spec.get(key)
+    return dict(part) if isinstance(part, dict) else {}
+
+
 def repoint(old: Path, new: Path) -> list[Path]:
-    """Point our kernels at an environment's new place, and return their folders. Notebooks record their names."""
+    """Point our kernels at an environment's new place, and return their folders. Their names stay, for notebooks."""
     folders = _registered_for(old)
     for folder in folders:
         spec = spec_in(folder)
@@ -138,8 +160,7 @@ def unregister(prefix: Path) -> list[Path]:
 def _registered_for(prefix: Path) -> list[Path]:
     found = []
     for folder in _listing(_user_folder() / "kernels"):
-        metadata = spec_in(folder).get("metadata")
-        ours = isinstance(metadata, dict) and "conda_gpu_variables" in metadata
+        ours = "conda_gpu_variables" in _table_in(spec_in(folder), "metadata")
         if ours and (_starts(folder, prefix / "bin/python") or _starts(folder, prefix / "python.exe")):
             found.append(folder)
     return found
@@ -172,16 +193,21 @@ def _listing(folder: Path) -> list[Path]:
 
 
 def spec_in(folder: Path) -> dict[str, Any]:
+    """Return the kernelspec in a folder, or an empty dict if it has no readable one."""
     with suppress(OSError, ValueError):
-        if isinstance(spec := json.loads((folder / "kernel.json").read_bytes()), dict):
+        spec = json.loads((folder / "kernel.json").read_bytes())
+        if isinstance(spec, dict):
             return spec
     return {}
 
 
 def _starts(folder: Path, python: Path) -> bool:
-    """By the program's folder: the Pythons of two environments are often links to one file."""
+    """Tell whether a kernel starts `python`. Folders are compared, because two Pythons may be links to one file."""
     argv = spec_in(folder).get("argv")
-    if not (isinstance(argv, list) and argv and (program := Path(str(argv[0]))).is_absolute()):
+    if not (isinstance(argv, list) and argv):
+        return False
+    program = Path(str(argv[0]))
+    if not program.is_absolute():
         return False
     with suppress(OSError, ValueError):
         return program.name.lower().startswith("python") and program.parent.resolve() == python.parent.resolve()

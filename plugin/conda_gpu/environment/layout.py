@@ -1,4 +1,4 @@
-"""Where things are inside an environment."""
+"""Locates the Python, the CUDA libraries and the tools inside an environment."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ SCRIPTS = Path(__file__).parent / "scripts"
 class Layout:
     prefix: Path
     lock: Lock
-    #: For a venv, or a framework that lies outside the prefix.
+    #: These two override `python` and `site_packages`, for a venv or a framework that lies outside the prefix.
     interpreter: Path | None = None
     site: Path | None = None
 
@@ -39,17 +39,18 @@ class Layout:
 
     @property
     def library_folders(self) -> list[Path]:
-        """Where CUDA's libraries may be. The folders of the runtime that the plan chose come first."""
+        """Return the folders that may hold CUDA's libraries. Those of the planned runtime come first."""
         patterns = ("nvidia/*/bin", "nvidia/*/bin/x86_64") if self.windows else ("nvidia/*/lib",)
         wheels = sorted(folder for pattern in patterns for folder in self.site_packages.glob(pattern))
         from_conda = not any("cuda-runtime" in package.name for package in self.lock.managed_by("pip"))
         return [self.conda_libraries, *wheels] if from_conda else [*wheels, self.conda_libraries]
 
     def library(self, name: str) -> Path | None:
-        """A CUDA library, under the name that programs ask for: the shortest that has a version in it."""
+        """Find a CUDA library under the name that programs ask for, which is the shortest one with a version."""
         pattern = filenames.pattern(name, windows=self.windows)
         for folder in self.library_folders:
-            if found := sorted(folder.glob(pattern), key=lambda path: len(path.name)):
+            found = sorted(folder.glob(pattern), key=lambda path: len(path.name))
+            if found:
                 return found[0]
         return None
 
@@ -71,15 +72,19 @@ class Layout:
         return found
 
     def cuda_root(self) -> Path | None:
-        """The folder with `include` in it, where the runtime is conda's."""
+        """Return the folder that holds CUDA's `include`, or None if the runtime comes from wheels."""
         if self.library_folders[0] != self.conda_libraries:
             return None
         return next(self.prefix.glob("targets/*-linux"), self.conda_libraries.parent)
 
     def binaries(self, patterns: Iterable[str]) -> list[Path]:
+        """Return the files that match the catalogue's patterns, each of which starts with `{site}` or `{lib}`."""
         places = {"{site}": self.site_packages, "{lib}": self.conda_libraries}
-        parts = (pattern.partition("/") for pattern in patterns)
-        return sorted({path for place, _, rest in parts for path in places[place].glob(rest)})
+        found: set[Path] = set()
+        for pattern in patterns:
+            place, _, rest = pattern.partition("/")
+            found.update(places[place].glob(rest))
+        return sorted(found)
 
     def libdevice(self) -> Path | None:
         # cudatoolkit leaves it loose among the libraries, and Anaconda's Windows builds in DLLs.

@@ -42,7 +42,7 @@ from .layout import Layout
 
 
 def link_wheels(journal: Journal, layout: Layout, wheels: Iterable[tuple[Package, Unpacked]]) -> None:
-    """Of two wheels with a file of the same name, the later one's stays."""
+    """Install unpacked wheels. If two of them have the same file, the later wheel's is installed."""
     files: dict[str, _Cached | _Generated] = {}
     for package, wheel in wheels:
         files |= _files_of(journal.tree, layout, package, wheel)
@@ -54,8 +54,9 @@ def link_wheels(journal: Journal, layout: Layout, wheels: Iterable[tuple[Package
 
 
 def unlink_wheels(journal: Journal, names: Iterable[str]) -> list[str]:
-    """Remove every version of each. Return those that have no `.dist-info`, and are for pip to remove."""
-    tree, wanted = journal.tree, list(names)
+    """Remove every installed version of the named wheels. Return those with no `.dist-info`, for pip to remove."""
+    tree = journal.tree
+    wanted = list(names)
     # After a change of Python, they lie in the folder of the earlier one.
     infos = [info for info in dist_infos(journal.prefix) if project_of(info) in wanted]
     paths = tree.files(map(tree.relative, infos))
@@ -71,7 +72,8 @@ def unlink_wheels(journal: Journal, names: Iterable[str]) -> list[str]:
 
 def _files_of(tree: Tree, layout: Layout, package: Package, wheel: Unpacked) -> dict[str, _Cached | _Generated]:
     """Return what goes where, by its path from the prefix. The RECORD comes last."""
-    prefix, site = layout.prefix, layout.site_packages
+    prefix = layout.prefix
+    site = layout.site_packages
     # The headers' folder is named as the standard library's is: python3.12, python3.14t, and on Windows python or none.
     stdlib = site.parent.name
     headers = prefix / ("Include" if stdlib == "Lib" else f"include/{stdlib}") / package.name
@@ -81,11 +83,12 @@ def _files_of(tree: Tree, layout: Layout, package: Package, wheel: Unpacked) -> 
     destination = _Destination(schemes, str(layout.python), "win-amd64" if layout.windows else "posix")
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", RuntimeWarning)  # Of bytecode in a wheel, which is left out.
+            warnings.simplefilter("ignore", RuntimeWarning)  # `installer` warns that it skips a wheel's bytecode.
             installer.install(_Source(package, wheel), destination, {"INSTALLER": b"conda-gpu\n"})
         starts = {scheme: tree.relative(folder) for scheme, folder in folders.items()}
         files = {posixpath.normpath(f"{starts[scheme]}/{path}"): file for scheme, path, file in destination.files}
-        if outside := [path for path in files if path.startswith("../")]:
+        outside = [path for path in files if path.startswith("../")]
+        if outside:
             raise ValueError(f"its file {outside[0]} would lie outside the environment")
     except (InstallerError, ValueError, KeyError, AssertionError, configparser.Error) as error:
         said = error.args[-1] if error.args else "its entry points cannot be read"
@@ -101,7 +104,7 @@ class _Generated:
 
 @dataclass(frozen=True)
 class _Cached:
-    """Stands where `installer` expects a stream, so that a file that is linked is never opened."""
+    """A file in the cache. `installer` gets this in place of a stream, so that a file to link is never opened."""
 
     path: str
     member: Member
@@ -142,7 +145,7 @@ class _Source(WheelSource):
 
 @dataclass
 class _Destination(SchemeDictionaryDestination):
-    """Writes nothing, and collects what is to be written."""
+    """A destination that only collects the files to write, so that the journal can log them first."""
 
     files: list[tuple[Scheme, str, _Cached | _Generated]] = field(default_factory=list)
 
@@ -166,7 +169,7 @@ class _Destination(SchemeDictionaryDestination):
         return RecordEntry(path, Hash(self.hash_algorithm, digest), size)
 
     def _compile_bytecode(self, scheme: Scheme, record: RecordEntry) -> None:
-        """Even with nothing to compile, `installer`'s own takes longer than the linking."""
+        """Do nothing. Even with nothing to compile, `installer`'s own method takes longer than the linking."""
 
 
 def _put(file: _Cached | _Generated, target: str) -> None:

@@ -21,7 +21,10 @@ from .fetching import check_addresses, fetch_wheels
 
 
 def located(lock: Lock, beside: Path, index: WheelIndex) -> tuple[Package, ...]:
-    """The lock's packages, each at the best address for the very same file. The hash is checked wherever it is from."""
+    """Return the lock's packages, each with the nearest address that has the same file.
+
+    `beside` is the lock's folder, which is looked in first. A download's hash is checked wherever it comes from.
+    """
     found = []
     with settings.targeting(lock.platform, None, None):
         absent = [p for p in lock.managed_by("conda") if not _place(beside, p).is_file() and not installer.cached(p)]
@@ -31,7 +34,8 @@ def located(lock: Lock, beside: Path, index: WheelIndex) -> tuple[Package, ...]:
             p.name for p in lock.managed_by("pip") if not _place(beside, p).is_file() and not is_cached(index, p)
         )
         for package in lock.packages:
-            if (local := _place(beside, package)).is_file():
+            local = _place(beside, package)
+            if local.is_file():
                 package = replace(package, url=local.resolve().as_uri(), size=local.stat().st_size)
             elif package.manager == "pip":
                 package = package if is_cached(index, package) else _on_index(package, index, target)
@@ -61,20 +65,23 @@ def gather(lock: Lock, packages: Sequence[Package], folder: Path, index: WheelIn
             hashed[package.manager, package.name] = package
     except OSError as error:
         raise Refusal(Cause.DOWNLOAD_FAILED, f"Could not fill {folder}: {error}") from None
-    complete = (replace(p, sha256=(new := hashed[p.manager, p.name]).sha256, md5=new.md5) for p in lock.packages)
+    complete = []
+    for package in lock.packages:
+        saved = hashed[package.manager, package.name]
+        complete.append(replace(package, sha256=saved.sha256, md5=saved.md5))
     return replace(lock, packages=tuple(complete))
 
 
 def _place(folder: Path, package: Package) -> Path:
-    """conda tells a package's platform by the folder that it is in."""
+    """Return a package's path below `folder`. conda reads a package's platform from the name of its subfolder."""
     subdir = package.url.rsplit("/", 2)[-2] if package.manager == "conda" else "wheels"
     return folder / Path(subdir).name.strip(".") / Path(package.filename).name
 
 
-def _same(package: Package, sha256: str | None, md5: str | None) -> bool:
-    return not (package.sha256 and sha256 and package.sha256 != sha256) and not (
-        package.md5 and md5 and package.md5 != md5
-    )
+def _hashes_agree(package: Package, sha256: str | None, md5: str | None) -> bool:
+    """Tell whether each kind of hash that both sides state is equal."""
+    pairs = [(package.sha256, sha256), (package.md5, md5)]
+    return all(ours == theirs for ours, theirs in pairs if ours and theirs)
 
 
 def _on_channels(packages: Sequence[Package]) -> dict[str, Package]:
@@ -88,7 +95,7 @@ def _on_channels(packages: Sequence[Package]) -> dict[str, Package]:
         for package in packages:
             for record in channels.matching(package.name):
                 hashes = record.get("sha256", None), record.get("md5", None)
-                if record.fn == package.filename and _same(package, *hashes):
+                if record.fn == package.filename and _hashes_agree(package, *hashes):
                     here = replace(package, url=without_credentials(record.url), size=record.get("size", None))
                     found.setdefault(package.name, here)
     return found
@@ -98,6 +105,6 @@ def _on_index(package: Package, index: WheelIndex, target: Target) -> Package:
     with suppress(Refusal, InvalidVersion):
         version = Version(package.version)
         for file in index.files(package.name, version, target):
-            if file.filename == package.filename and _same(package, file.sha256, file.md5):
+            if file.filename == package.filename and _hashes_agree(package, file.sha256, file.md5):
                 return replace(package, url=file.url, size=file.size)
     return package

@@ -1,4 +1,4 @@
-"""Installs and removes wheels. What takes pip gets the environment's own, since ours may not support its Python."""
+"""Installs and removes wheels. Any pip that is needed is the environment's, as ours may not run on its Python."""
 
 from __future__ import annotations
 
@@ -39,9 +39,12 @@ runpy.run_module("pip", run_name="__main__", alter_sys=True)
 def install_wheels(
     journal: Journal, layout: Layout, packages: Sequence[Package], files: Mapping[str, Unpacked | Path]
 ) -> None:
-    wheels, lines = [], []
+    """Link the unpacked wheels, and have pip build the source packages."""
+    wheels = []
+    lines = []
     for package in packages:
-        if isinstance(file := files[package.name], Unpacked):
+        file = files[package.name]
+        if isinstance(file, Unpacked):
             wheels.append((package, file))
         else:
             # By name and not by path, or `pip freeze` would list the package as a file in our cache.
@@ -55,7 +58,8 @@ def install_wheels(
 
 
 def uninstall_wheels(journal: Journal, layout: Layout, names: Sequence[str]) -> None:
-    if eggs := unlink_wheels(journal, names):
+    eggs = unlink_wheels(journal, names)
+    if eggs:
         with journal.watching():
             _pip(layout, "uninstall", ["--yes"], eggs)
 

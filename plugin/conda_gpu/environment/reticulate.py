@@ -14,7 +14,7 @@ _CALL = f'local(if (file.exists(script <- file.path(R.home(), "etc", "{_SCRIPT}"
 
 
 def wire_r(layout: Layout) -> None:
-    """Wherever there is an R, since reticulate may come later, through install.packages()."""
+    """Add the start-up script to the environment's R, if it has one. The user may install reticulate later."""
     folder = layout.prefix / "lib/R/etc"
     if not (folder.is_dir() and (folder.parent / "library/base").is_dir()):
         return
@@ -31,12 +31,12 @@ def wire_r(layout: Layout) -> None:
 
 
 def _literal(text: str) -> str:
-    """An R string of the same bytes, in every locale."""
+    """Return an R string literal that has the same bytes in every locale."""
     escaped = re.sub(rb"[^\w/.:-]", lambda byte: b"\\x%02x" % ord(byte[0]), os.fsencode(text))
     return f'"{escaped.decode("ascii")}"'
 
 
 def _replace(path: Path, content: bytes) -> None:
-    """The file may be a hard link into conda's cache, or into the environment that a failure brings back."""
+    """Make a new file, since the old one may be a hard link into conda's cache or into the journal's backups."""
     path.unlink(missing_ok=True)
     path.write_bytes(content)

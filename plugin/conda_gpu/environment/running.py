@@ -25,7 +25,7 @@ class Report:
     events: list[dict[str, Any]]
     #: What the process printed.
     output: str
-    #: How it ended. None where it ran out of time.
+    #: How the process ended, or None if it ran out of time.
     ending: str | None
     #: The compute node that it ran on.
     node: str | None = None
@@ -39,7 +39,7 @@ class SelfTest:
     script: Path
     settings: dict[str, Any]
     time_limit: float
-    #: Those to start it with, in place of the user's own and the environment's.
+    #: The environment variables to start the test with, in place of the user's own and the environment's.
     variables: Mapping[str, str] | None = None
 
     def run_here(self) -> Report:
@@ -47,7 +47,8 @@ class SelfTest:
         if not self.settings["use_gpu"]:
             variables |= {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu"}
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
-            folder, log = Path(name), Path(name, "log")
+            folder = Path(name)
+            log = folder / "log"
             command = self._prepare(folder)
             ending: str | None
             try:
@@ -69,32 +70,35 @@ class SelfTest:
             return Report(_events(folder), log.read_text(encoding="utf-8", errors="replace"), ending)
 
     def run_on(self, machines: Sequence[Machine]) -> list[Report]:
-        """Through each machine's launcher, which is given the same cards as when the machine was probed."""
-        # A node has a /tmp of its own, but must share the environment's folder to be of any use.
+        """Run the test through each machine's launcher, which asks for the same cards as when it was probed."""
+        # The files go in the environment's folder, which a node must share with us. Its /tmp is its own.
         with tempfile.TemporaryDirectory(prefix=".selftest", dir=self.layout.prefix, ignore_cleanup_errors=True) as top:
             jobs = []
             variables = configured_variables(self.layout.prefix)
             for number, machine in enumerate(machines):
-                (folder := Path(top, str(number))).mkdir()
+                folder = Path(top, str(number))
+                folder.mkdir()
                 command = self._prepare(folder, cards=len(machine.gpus))
                 jobs.append(Job(machine.launcher, command, self.time_limit, folder, variables))
             return [_from_node(outcome, job.folder) for job, outcome in zip(jobs, run_all(jobs), strict=True)]
 
     def _prepare(self, folder: Path, **changes: object) -> tuple[str, ...]:
-        """Writes its files into `folder`, and gives the command."""
-        request, report = folder / "settings.json", folder / "report"
+        """Write the test's settings and an empty report into `folder`, and return the command that runs it."""
+        request = folder / "settings.json"
+        report = folder / "report"
         request.write_text(json.dumps(self.settings | changes), encoding="ascii")
         report.touch()
         return tuple(map(str, (self.layout.python, self.script, request, report)))
 
 
 def _users_variables(prefix: Path) -> dict[str, str]:
-    """Give the variables that the user's program will have, so that the self-test meets the same traps.
+    """Return the variables that the user's program will have, so that the self-test meets the same problems.
 
     No activation script is run, because an IDE or a Jupyter kernel runs none.
     """
     variables = dict(os.environ)
-    if active := variables.get("CONDA_PREFIX"):
+    active = variables.get("CONDA_PREFIX")
+    if active:
         # These end when the user leaves the environment that is active now.
         for name, value in configured_variables(Path(active)).items():
             if variables.get(name) == value:

@@ -1,4 +1,4 @@
-"""An existing environment as a lock, with nothing solved and nothing changed."""
+"""Describes an existing environment as a lock, without solving or changing anything."""
 
 from __future__ import annotations
 
@@ -19,21 +19,15 @@ from ..wheels import Target, WheelIndex
 def snapshot(
     installed: Installed, earlier: Lock | None, machines: Sequence[Machine], index: WheelIndex
 ) -> tuple[Lock, list[str]]:
-    """Also returns the wheels that had to be left out, because no index has them."""
-    if not (python := installed.records.get("python")):
+    """Return the lock, and the names of the wheels that were left out because no index has them."""
+    python = installed.records.get("python")
+    if not python:
         raise Refusal(Cause.BAD_INPUT, "That environment has no Python, so it has no stack to lock.")
     # The earlier lock has the addresses that the files came from, where conda may have only a cache's or a folder's.
     known = {(p.manager, p.name, p.version, p.build): p for p in (earlier.packages if earlier else ())}
     packages = [known.get(("conda", r.name, r.version, r.build)) or to_package(r) for r in installed.records.values()]
     target = Target(python.subdir, python.version, machines[0].glibc)
-    index.prefetch(name for name, wheel in installed.wheels.items() if ("pip", name, wheel.version, None) not in known)
-    wheels = {
-        name: None
-        if wheel.direct
-        else known.get(("pip", name, wheel.version, None)) or _find(name, wheel, index, target)
-        for name, wheel in installed.wheels.items()
-        if not (earlier and name in {each.name for each in earlier.deferred})
-    }
+    wheels = _locate_wheels(installed, earlier, index, target)
     packages += filter(None, wheels.values())
     channels = dict.fromkeys(channel_name(record.channel.canonical_name) for record in installed.records.values())
     if earlier:
@@ -41,6 +35,27 @@ def snapshot(
     else:
         lock = Lock(python.subdir, tuple(channels), tuple(packages), (), tuple(machines))
     return with_facts(with_stacks(lock)), [name for name, package in wheels.items() if not package]
+
+
+def _locate_wheels(
+    installed: Installed, earlier: Lock | None, index: WheelIndex, target: Target
+) -> dict[str, Package | None]:
+    """Return the file of each installed wheel, or None where there is none. Deferred requirements are left out."""
+    locked = {}
+    deferred = set()
+    if earlier:
+        locked = {(package.name, package.version): package for package in earlier.managed_by("pip")}
+        deferred = {each.name for each in earlier.deferred}
+    index.prefetch(name for name, wheel in installed.wheels.items() if (name, wheel.version) not in locked)
+    found: dict[str, Package | None] = {}
+    for name, wheel in installed.wheels.items():
+        if name in deferred:
+            continue
+        if wheel.direct:
+            found[name] = None
+        else:
+            found[name] = locked.get((name, wheel.version)) or _find(name, wheel, index, target)
+    return found
 
 
 def _find(name: str, wheel: Distribution, index: WheelIndex, target: Target) -> Package | None:

@@ -1,4 +1,4 @@
-"""What a self-test's report proves, and the cause of each step that failed."""
+"""Judges a self-test's report: what it proves, and the cause of each step that failed."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ..errors import Cause
 from ..model import Finding, Gpu, Stack
 from .running import Report
 
-#: For a failure that comes with no fix of its own, and that no signature knows.
+#: The default advice for each cause, where neither the self-test nor a known error signature gives any.
 _FIXES = {
     Cause.SHADOWED_PACKAGE: "Take that folder out of PYTHONPATH, or remove the copy in it.",
     Cause.MISSING_LIBRARY: "Run `conda clean --packages`, and create the environment again.",
@@ -25,7 +25,7 @@ _USUAL_CAUSES = {"gpu": Cause.GPU_FAILED, "library": Cause.MISSING_LIBRARY}
 #: A run on the CPU is meant to find no card, so what it prints about that explains nothing.
 _ABOUT_THE_CARD = (Cause.NO_GPU, Cause.HIDDEN_GPU, Cause.DRIVER_BROKEN, Cause.DRIVER_TOO_OLD)
 #: With less free memory than this, a library may fail to start and not say why.
-_ROOM_MIB = 2048
+_ENOUGH_FREE_MIB = 2048
 _LONGEST_QUOTE = 1500
 
 Status = Literal["passed", "no-gpu-here", "inconclusive", "skipped", "failed"]
@@ -35,8 +35,9 @@ Status = Literal["passed", "no-gpu-here", "inconclusive", "skipped", "failed"]
 class Verdict:
     status: Status
     findings: tuple[Finding, ...] = ()
-    #: What ran well and what could not be tried, as phrases such as "loading cudnn".
+    #: The steps that passed, as phrases such as "loading cudnn".
     proven: tuple[str, ...] = ()
+    #: The steps that could not be tried.
     unproven: tuple[str, ...] = ()
 
 
@@ -49,25 +50,41 @@ def judge(report: Report, stack: Stack | None, gpus: Sequence[Gpu]) -> Verdict:
     """Judge one run as passed, inconclusive or failed. `gpus` are the cards that it was to use."""
     where = f" on node {report.node}" if report.node else ""
     events = [event | {"step": event["step"] + where} for event in report.events]
-    last = {event["step"]: event for event in events}.values()
-    faults = [event for event in last if event["result"] in ("failed", "started")]
-    if not faults and not any(event["kind"] == "end" for event in events):
-        faults.append({"kind": "import", "step": f"running Python{where}", "result": "started"})
-    faults = [event for event in faults if event["result"] == "failed" or not report.obstacle]
-    findings = [_finding(event, report, gpus) for event in faults if event["kind"] != "extra"]
-    status: Status = "passed"
-    if findings:
-        status = "failed" if any(finding.severity == "error" for finding in findings) else "inconclusive"
-    for event in faults:
-        if event["kind"] == "extra":
-            found = _finding(event, report, gpus)
-            findings.append(Caveat(found.cause, "warning", found.message, found.fix))
+    # A step reports when it starts and when it ends, so its last event is its result.
+    results = list({event["step"]: event for event in events}.values())
+    failures = _failures(results, report, where)
+    findings = [_finding(event, report, gpus) for event in failures if event["kind"] != "extra"]
+    caveats = [_caveat(event, report, gpus) for event in failures if event["kind"] == "extra"]
+    proven = tuple(event["step"] for event in results if event["result"] == "passed" and event["kind"] != "end")
+    return Verdict(_status(findings), (*findings, *caveats), proven, _unproven(results, stack))
 
-    proven = tuple(event["step"] for event in last if event["result"] == "passed" and event["kind"] != "end")
-    unproven = [f"{event['step']} ({event['reason']})" for event in last if event["result"] == "unproven"]
-    if stack and not any(event["kind"] in ("cpu", "gpu") for event in events):
+
+def _failures(results: Sequence[dict[str, Any]], report: Report, where: str) -> list[dict[str, Any]]:
+    """Return the steps that failed, and the step in which the process died."""
+    if report.obstacle:  # Slurm ended the run, so an unfinished step is no fault of the environment.
+        return [event for event in results if event["result"] == "failed"]
+    failures = [event for event in results if event["result"] in ("failed", "started")]
+    if not failures and not any(event["kind"] == "end" for event in results):
+        return [{"kind": "import", "step": f"running Python{where}", "result": "started"}]
+    return failures
+
+
+def _status(findings: Sequence[Finding]) -> Status:
+    if any(finding.severity == "error" for finding in findings):
+        return "failed"
+    return "inconclusive" if findings else "passed"
+
+
+def _unproven(results: Sequence[dict[str, Any]], stack: Stack | None) -> tuple[str, ...]:
+    unproven = [f"{event['step']} ({event['reason']})" for event in results if event["result"] == "unproven"]
+    if stack and not any(event["kind"] in ("cpu", "gpu") for event in results):
         unproven.append("everything after the import")
-    return Verdict(status, tuple(findings), proven, tuple(unproven))
+    return tuple(unproven)
+
+
+def _caveat(event: dict[str, Any], report: Report, gpus: Sequence[Gpu]) -> Caveat:
+    finding = _finding(event, report, gpus)
+    return Caveat(finding.cause, "warning", finding.message, finding.fix)
 
 
 def _finding(event: dict[str, Any], report: Report, gpus: Sequence[Gpu]) -> Finding:
@@ -82,7 +99,7 @@ def _finding(event: dict[str, Any], report: Report, gpus: Sequence[Gpu]) -> Find
 
     known = None if event.get("cause") else _explanation(text, report.output, gpus)
     if known:
-        # A card that others have filled or taken says nothing against the environment.
+        # It is no fault of the environment that other programs have filled the card or taken it.
         severity: Literal["warning", "error"] = "warning" if known.cause is Cause.OUT_OF_MEMORY else "error"
         return Finding(known.cause, severity, f"While {event['step']}: {known.message}\n{quote}", known.fix)
     cause = Cause(event.get("cause") or _USUAL_CAUSES.get(event["kind"], Cause.INCOMPATIBLE_PACKAGE))
@@ -90,7 +107,7 @@ def _finding(event: dict[str, Any], report: Report, gpus: Sequence[Gpu]) -> Find
 
 
 def _explanation(error: str, output: str, gpus: Sequence[Gpu]) -> Finding | None:
-    """Go by the doctor's signatures. The real cause is often only in what the process printed."""
+    """Match a failure against the known error signatures. The real cause is often only in what the process printed."""
     ruled_out = ["program"]
     if not any(map(_is_crowded, gpus)):
         ruled_out.append("full-card")
@@ -111,4 +128,4 @@ def _is_crowded(gpu: Gpu) -> bool:
     """Tell whether other programs have left little of the card's memory."""
     if gpu.free_mib is None or gpu.memory_mib is None:
         return False
-    return gpu.free_mib < min(_ROOM_MIB, gpu.memory_mib / 2)
+    return gpu.free_mib < min(_ENOUGH_FREE_MIB, gpu.memory_mib / 2)

@@ -13,10 +13,10 @@ from .drift import guarded_packages
 from .layout import SCRIPTS, Layout
 from .reticulate import wire_r
 
-#: What XLA expects of a toolkit, `bin/ptxas` and `nvvm/libdevice`, and no more, since `bin` goes on PATH.
+#: A folder with only the parts of a CUDA toolkit that XLA needs. It is kept small because its `bin` goes on PATH.
 TOOLKIT = "share/conda-gpu/cuda"
 DRIFT_SCRIPT = "share/conda-gpu/drift.py"
-#: The driver's limit. Its default is too small to keep a framework's compiled PTX, which is then compiled on every run.
+#: The largest JIT cache that the driver allows. With the default size, a framework's PTX is compiled on every run.
 CACHE_BYTES = 4 * 1024**3
 
 
@@ -61,10 +61,10 @@ def _replace(path: Path, text: str) -> None:
 
 
 def _libraries(layout: Layout) -> list[Path]:
-    """List the files to load, each after those that it links to. Otherwise LD_LIBRARY_PATH would supply those."""
+    """List the libraries to preload, each after its dependencies. Otherwise LD_LIBRARY_PATH would supply those."""
     paths = [path for path in layout.runtime_libraries().values() if path]
     if layout.windows:
-        # cuDNN links to it, and guides tell people to put one in System32, where it would win.
+        # cuDNN links to zlibwapi.dll. Guides tell people to put a copy in System32, which would be found first.
         return [*layout.conda_libraries.glob("zlibwapi.dll"), *paths] if paths else []
     read_dynamic_section.cache_clear()  # The install may have replaced files that the doctor has read.
     waiting = {path.name: path for path in paths}
@@ -90,12 +90,13 @@ def _default_variables(lock: Lock) -> dict[str, str]:
 
 
 def _keras_backend(lock: Lock) -> str | None:
-    """Keras' own default is the first framework in the catalogue, which therefore needs no setting."""
+    """Return the value for KERAS_BACKEND. It is None for TensorFlow, which is Keras' own default."""
     has_keras = any(package.name == "keras" for package in lock.packages)
     return frameworks()[lock.stacks[0].name].keras_backend if has_keras and lock.stacks else None
 
 
 def _gather_toolkit(layout: Layout) -> bool:
+    """Link XLA's tools into TOOLKIT, and tell whether the environment has any."""
     root = layout.prefix / TOOLKIT
     parts = [(layout.libdevice(), "nvvm/libdevice"), (layout.tool("ptxas"), "bin"), (layout.tool("nvlink"), "bin")]
     for source, folder in parts:

@@ -1,4 +1,4 @@
-"""Small file operations on an environment, past Windows' limit on paths."""
+"""File operations on an environment, which also work on paths longer than Windows' limit."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ...conda_api.disk import long_path
 
-#: Below an environment's prefix, and inside it so that both lie on one disk. conda neither reads nor clones it.
+#: Our work folder. It is inside the prefix so that both lie on one disk. conda neither reads nor clones it.
 WORK = "conda-meta/.conda-gpu"
 #: The top folders in which packages and their scripts write, in lower case.
 PACKAGE_FOLDERS = frozenset({"bin", "conda-meta", "dlls", "etc", "include", "lib", "library", "scripts", "share"})
@@ -42,7 +42,7 @@ class Tree:
         return status is not None and stat.S_ISDIR(status.st_mode)
 
     def inside(self, paths: Iterable[str]) -> list[str]:
-        """Return those of the paths that no `..` and no link leads out of the root."""
+        """Return the paths that stay inside the root once `..` and links to folders are resolved."""
         paths = list(paths)
         root = Path(self.root).resolve()
         folders = {path.rpartition("/")[0] for path in paths}
@@ -70,7 +70,7 @@ class Tree:
         return [path for path, status in self.walk(folders) if not stat.S_ISDIR(status.st_mode)]
 
     def prune(self, folders: Iterable[str]) -> None:
-        """Remove those of the folders that hold only the bytecode of sources that are gone."""
+        """Remove each folder that is empty, or that holds only the bytecode of sources that are gone."""
         for folder in sorted(set(folders), reverse=True):
             if not self.is_folder(folder):
                 continue

@@ -1,7 +1,10 @@
 """Takes the steps of a change so that they can be undone, by this process or by a later one.
 
 Before a path is touched, that is logged and its file gets a backup. After a step, the size and time of what it wrote
-are logged. Undoing deletes only files that still have those, and moves any other file out of the way.
+are logged. Undoing deletes only files that still have that size and time, and sets any other file aside.
+
+A parameter named `until` is the last moment at which the command can have written: its last heartbeat if it was
+killed, and otherwise infinity.
 """
 
 from __future__ import annotations
@@ -20,11 +23,11 @@ from pathlib import Path
 from ...storage import copy_owner
 from .files import WORK, Tree, is_bytecode, move, parents, same_content, same_file
 from .kept import Kept
-from .log import BEAT, FORMAT, Began, Event, Log, Original, Signature, State, Touching, Watched, Watching, Wrote
+from .log import FORMAT, HEARTBEAT, Began, Event, Log, Original, Signature, State, Touching, Watched, Watching, Wrote
 from .ownership import Ownership
 
 FOLDER = f"{WORK}/journal"
-#: Seconds after its last sign of life in which a killed command, or a program that it started, may still have written.
+#: Seconds after its last heartbeat in which a killed command, or a program that it started, may still have written.
 _LINGERING = 1.0
 #: Temporary files: conda's test of hard links and its script wrappers, and our own drafts.
 _LITTER = re.compile(r"\.tmp\.index\.json\.\w+|\.tmp\w{8}(\.bat)?|\.messages\.txt|\.[0-9a-f]{12}\.new")
@@ -32,11 +35,14 @@ _LITTERED_FOLDERS = ("", "conda-meta", "etc/conda-gpu", "etc/conda/activate.d", 
 
 
 class Journal:
-    """Paths are relative to the prefix, with forward slashes."""
+    """The steps of one change. Paths are relative to the prefix, with forward slashes."""
 
     def __init__(self, prefix: Path) -> None:
         """Open the journal that a killed command left, or an empty one."""
-        self.prefix, self.tree, self.log = prefix, Tree(prefix), Log(prefix / FOLDER)
+        self.prefix = prefix
+        self.tree = Tree(prefix)
+        self.log = Log(prefix / FOLDER)
+        #: Whether there was no environment before the change.
         self.fresh = False
         self._began = math.inf
         self._ownership: Ownership | None = None
@@ -51,7 +57,7 @@ class Journal:
 
     @property
     def scratch(self) -> Path:
-        """A folder on the environment's disk, which goes with the journal."""
+        """Return a temporary folder on the environment's disk, which is deleted with the journal."""
         return self.log.folder / "scratch"
 
     def begin(self, ownership: Ownership, *, fresh: bool) -> None:
@@ -96,7 +102,7 @@ class Journal:
         for original in originals:
             self._back_up(original, edited=original.path in edited)
         yield
-        self._seal(until=math.inf)
+        self._log_written(until=math.inf)
 
     @contextmanager
     def watching(self, exclusive: Sequence[str] = ()) -> Iterator[None]:
@@ -118,11 +124,11 @@ class Journal:
     def undo(self, kept: Kept, *, killed: bool) -> None:
         """Put back what was there. This can be interrupted, and run again."""
         self.log.enter(State.APPLYING)
-        until = self.log.last_alive() if killed else math.inf
+        until = self.log.last_heartbeat() if killed else math.inf
         with suppress(OSError):  # A full disk takes no more events, and this process has them in memory.
             self._end_watch(until)
         with suppress(OSError):
-            self._seal(until)
+            self._log_written(until)
         # A link that now stands where a folder was must go before the paths that lead through it are looked at.
         originals = sorted(self._originals.values(), key=lambda original: original.path.count("/"))
         for original in originals:
@@ -147,8 +153,10 @@ class Journal:
         self.log.append(event)
 
     def _replay(self, event: Event) -> None:
+        """Update the state in memory from one event."""
         if isinstance(event, Began):
-            self.fresh, self._began = event.fresh, event.time
+            self.fresh = event.fresh
+            self._began = event.time
         if isinstance(event, Touching | Watched):
             for original in event.originals:
                 self._originals.setdefault(_key(original.path), original)
@@ -182,11 +190,12 @@ class Journal:
         return self.tree.full(f"{FOLDER}/backups/{original.backup}")
 
     def _back_up(self, original: Original, *, edited: bool = False) -> None:
-        """A hard link serves for a file that is replaced, and not for one that is written into."""
+        """Back a file up with a hard link. A file that may be written into, and not replaced, is copied."""
         status = self.tree.status(original.path) if original.signature else None
         if not status:
             return
-        source, backup = self.tree.full(original.path), self._backup(original)
+        source = self.tree.full(original.path)
+        backup = self._backup(original)
         if not (edited or stat.S_ISLNK(status.st_mode) or _may_be_edited(original.path, status)):
             with suppress(OSError):
                 os.link(source, backup)
@@ -196,13 +205,13 @@ class Journal:
         copy_owner(status, draft)
         os.replace(draft, backup)
 
-    def _seal(self, until: float) -> None:
+    def _log_written(self, until: float) -> None:
         """Log as ours what stands at the paths that were being written, if it stood there by `until`."""
         files = {}
         for path in self._writing:
             status = self.tree.status(path)
             # A link into the package cache gets a new time whenever another environment links that file.
-            if status and (_changed_at(status) <= until + 2 * BEAT or status.st_nlink > 1):
+            if status and (_changed_at(status) <= until + 2 * HEARTBEAT or status.st_nlink > 1):
                 files[path] = _signature(status)
         self._record(Wrote(files))
 
@@ -216,14 +225,14 @@ class Journal:
         top = [*self.tree.package_folders(), *watch.exclusive]
         now = {path: status for path, status in self.tree.walk(top) if not (is_bytecode(path) or path in announced)}
         folders = {*top, *parents(top), *(path for path, status in now.items() if stat.S_ISDIR(status.st_mode))}
-        changed = {
-            path: before.get(path) or Original(path)
-            for path, status in now.items()
-            if path not in folders
-            and _changed_at(status) < until
-            and (path not in before or before[path].signature != _signature(status))
-        }
-        gone = [original for path, original in before.items() if path not in now and self._went_by(path, until)]
+        changed = {}
+        for path, status in now.items():
+            if path in folders or _changed_at(status) >= until:
+                continue
+            original = before.get(path) or Original(path)
+            if original.signature != _signature(status):
+                changed[path] = original
+        gone = [original for path, original in before.items() if path not in now and self._was_gone_by(path, until)]
         originals = [
             Original(each.path, each.signature, each.backup, not self._may_delete(each.path, self._backup(each)))
             for each in (*changed.values(), *gone)
@@ -232,7 +241,7 @@ class Journal:
         written = {path: _signature(now[path]) for path in ours}
         self._record(Watched(originals, sorted(folders - set(watch.folders)), written))
 
-    def _went_by(self, path: str, until: float) -> bool:
+    def _was_gone_by(self, path: str, until: float) -> bool:
         """Tell from the nearest folder above it whether a file can have gone by `until`."""
         statuses = (self.tree.status(folder) for folder in sorted(parents([path]), reverse=True))
         nearest = next(filter(None, statuses), None)
@@ -244,15 +253,17 @@ class Journal:
         exclusive = tuple(f"{folder}/" for folder in watch.exclusive)
         ours = []
         for original in changed:
-            path, file = original.path, self.tree.full(original.path)
+            path = original.path
+            file = self.tree.full(path)
             listed = records is None or records.may_delete(path, file)
             if listed or path.startswith(exclusive) or same_content(file, self._backup(original)):
                 ours.append(path)
         return ours
 
     def _take_out(self, original: Original, kept: Kept, until: float) -> None:
-        """Clear a path for what was there before."""
-        path, status = original.path, self.tree.status(original.path)
+        """Free a path for its original. Our own file there is deleted, and anyone else's is set aside."""
+        path = original.path
+        status = self.tree.status(path)
         if not status or stat.S_ISDIR(status.st_mode) or _signature(status) == original.signature:
             return
         if original.signature and not self._has_whole_backup(original):
@@ -263,12 +274,16 @@ class Journal:
             kept.take(self.tree.full(path), path)
 
     def _has_whole_backup(self, original: Original) -> bool:
-        """False before the backup is made, after it is put back, and where the file was written into through it."""
+        """Tell whether a backup exists apart from the file itself.
+
+        It does not before it is made, after it is restored, or if a hard-linked file was written into.
+        """
         backup = self._backup(original)
         return os.path.lexists(backup) and not same_file(backup, self.tree.full(original.path))
 
     def _restore(self, original: Original, kept: Kept) -> None:
-        backup, path = self._backup(original), original.path
+        backup = self._backup(original)
+        path = original.path
         if not (original.signature and os.path.lexists(backup)):
             return
         self.tree.prune([path])
@@ -303,7 +318,7 @@ def _signature(status: os.stat_result) -> Signature:
 
 
 def _changed_at(status: os.stat_result) -> float:
-    """On Windows, `st_ctime` is the time of creation."""
+    """Return when a file last changed. `st_ctime` alone will not do, because on Windows it is the time of creation."""
     return max(status.st_ctime, status.st_mtime)
 
 

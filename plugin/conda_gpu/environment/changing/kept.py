@@ -1,4 +1,4 @@
-"""Where a file goes that is in the way of a change and may be the user's."""
+"""Sets aside the files that are in the way of a change and may be the user's."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from ...conda_api.disk import long_path
 from .files import move
 
 FOLDER = "conda-gpu-kept"
+#: How many files the notice names.
 _NAMED = 3
 
 
@@ -20,11 +21,12 @@ class Kept:
     def __init__(self, prefix: Path) -> None:
         stamp = time.strftime("%Y-%m-%d-%H%M%S")
         names = (f"{stamp}-{number}" if number else stamp for number in count())
-        self.folder = next(folder for name in names if not (folder := prefix / FOLDER / name).exists())
+        folders = (prefix / FOLDER / name for name in names)
+        self.folder = next(folder for folder in folders if not folder.exists())
         self.paths: list[str] = []
 
     def take(self, file: str, path: str) -> None:
-        """Move `file` here, under `path`, and never over an earlier one."""
+        """Move `file` to `path` in this folder. A number is added to the name if that path is taken."""
         names = (f"{path}.{number}" if number else path for number in count())
         name = next(name for name in names if not os.path.lexists(self._place(name)))
         move(file, self._place(name))

@@ -1,6 +1,6 @@
-"""The journal on disk: an append-only list of events, and a sign of life.
+"""Stores the journal on disk, as an append-only file of events and a heartbeat file.
 
-The list's file name is the state of the change, so that a state changes in one step and on a full disk too.
+The name of the events' file is the state of the change. A rename changes it atomically, even on a full disk.
 """
 
 from __future__ import annotations
@@ -18,8 +18,8 @@ import msgspec
 from ...errors import Cause, Refusal
 
 FORMAT = 1
-#: Seconds between signs of life.
-BEAT = 0.05
+#: Seconds between heartbeats.
+HEARTBEAT = 0.05
 
 #: A file's size, and its time of modification in nanoseconds.
 Signature = tuple[int, int]
@@ -40,17 +40,17 @@ class Original(msgspec.Struct, array_like=True, frozen=True):
     path: str
     #: None where there was nothing.
     signature: Signature | None = None
-    #: The name of its backup.
+    #: The file name of the backup.
     backup: int = 0
-    #: It may be the user's, so its backup is kept when the change is accepted.
+    #: Whether the file may be the user's, so that its backup is kept when the change is accepted.
     keep: bool = False
 
 
 class Began(msgspec.Struct, tag=True):
     format: int
-    #: There was no environment before.
+    #: Whether there was no environment before.
     fresh: bool
-    #: By the disk's own clock.
+    #: When the change began, by the disk's own clock.
     time: float
 
 
@@ -83,7 +83,7 @@ class Watched(msgspec.Struct, tag=True):
     """Logged after that program, with what changed while it ran."""
 
     originals: list[Original]
-    #: The new ones.
+    #: The folders that were made.
     folders: list[str]
     #: The files that nobody else can have written.
     written: dict[str, Signature]
@@ -105,7 +105,7 @@ class Log:
             (self.folder / self.state.value).rename(self.folder / state.value)
 
     def append(self, event: Event) -> None:
-        """Return only once the event would survive a power cut."""
+        """Append an event, and return only once it would survive a power cut."""
         # Unlike msgspec, json takes file names that are not UTF-8.
         line = json.dumps(msgspec.to_builtins(event), separators=(",", ":"))
         with (self.folder / (self.state or State.APPLYING).value).open("a", encoding="ascii") as file:
@@ -130,13 +130,14 @@ class Log:
             (self.folder / self.state.value).unlink()
 
     @contextmanager
-    def showing_life(self) -> Iterator[None]:
+    def heartbeat(self) -> Iterator[None]:
         """Keep a file's time current, so that a later command can tell when this one died."""
-        alive, stop = self.folder / "alive", threading.Event()
+        alive = self.folder / "alive"
+        stop = threading.Event()
         alive.touch()
 
         def beat() -> None:
-            while not stop.wait(BEAT):
+            while not stop.wait(HEARTBEAT):
                 with suppress(OSError):
                     os.utime(alive)
 
@@ -148,8 +149,8 @@ class Log:
             stop.set()
             thread.join()
 
-    def last_alive(self) -> float:
-        """Return the time of the last sign of life, by the disk's own clock."""
+    def last_heartbeat(self) -> float:
+        """Return the time of the last heartbeat, by the disk's own clock."""
         try:
             return (self.folder / "alive").stat().st_mtime
         except OSError:

@@ -1,4 +1,4 @@
-"""What became of an interrupted command."""
+"""The messages that say how an interrupted command was recovered."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Tells the files that may be deleted: those that a package's record lists unchanged, and conda-gpu's own."""
+"""Decides which files may be deleted: those that a package's record lists unchanged, and conda-gpu's own."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from ...wheels import sha256_of
 from ..guard import pins, record
 from .files import Tree, is_bytecode
 
-#: Bytes. A larger file is hashed only if its time says that it may have changed.
+#: A file of more bytes than this is hashed only if its modification time says that it may have changed.
 _ALWAYS_HASHED = 4 << 20
 _BOOKKEEPING = re.compile(
     r"conda-meta/([^/]+\.json|history|created_at)"
@@ -113,7 +113,8 @@ class Ownership:
 
     def _read_wheel_record(self, info: Path, tree: Tree) -> None:
         own = project_of(info) in self._own_builds
-        written, site = (info / "RECORD").stat().st_mtime_ns, tree.relative(info.parent)
+        written = (info / "RECORD").stat().st_mtime_ns
+        site = tree.relative(info.parent)
         for path, digest, size in wheel_record(info, tree):
             claim = _Claim(_as_hex(digest), int(size) if size.isdecimal() else None, written)
             if not path.startswith(site):  # conda rewrites a script's first line in a clone, and keeps its time.

@@ -1,4 +1,4 @@
-"""The place of an environment: one command at a time, and each change all or nothing."""
+"""Lets one command at a time change an environment, and finishes or undoes an interrupted change."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class TargetPrefix:
 
     @property
     def occupied(self) -> bool:
-        """Whether anything is there but our work folder, and the `lost+found` of a new disk."""
+        """Tell whether the prefix holds anything besides our work folder, and the `lost+found` of a new disk."""
         if not self.prefix.is_dir():
             return self.prefix.exists()
         names = {path.name for path in self.prefix.iterdir()} - {"lost+found"}
@@ -70,18 +70,19 @@ class TargetPrefix:
 
     @contextmanager
     def changing(self, ownership: Ownership) -> Iterator[Journal]:
-        """Give the journal for a change. Unless `accept` is called, its steps are undone."""
-        journal, self.kept = Journal(self.prefix), Kept(self.prefix)
+        """Yield the journal for a change. Unless `accept` is called, its steps are undone."""
+        journal = Journal(self.prefix)
+        self.kept = Kept(self.prefix)
         with self._refusing_os_errors("build"):
             try:
                 journal.begin(ownership, fresh=not self.occupied)
-                with journal.log.showing_life():
+                with journal.log.heartbeat():
                     yield journal
             finally:
                 self._settle(journal, self.kept, killed=False)
                 _tell(self.kept.notice())
 
-    def applied(self, journal: Journal) -> None:
+    def mark_applied(self, journal: Journal) -> None:
         """Note that the environment is whole. If the process is killed from here on, the change stays."""
         # conda 25.7 swallows a Ctrl-C that arrives while it deletes a file, and carries on.
         if self._interrupted:
@@ -89,11 +90,14 @@ class TargetPrefix:
         journal.log.enter(State.APPLIED)
 
     def accept(self, journal: Journal) -> None:
-        self.applied(journal)
+        """Let the change stay when `changing` ends."""
+        self.mark_applied(journal)
         journal.log.enter(State.ACCEPTED)
 
     def _recover(self) -> None:
-        journal, kept = Journal(self.prefix), Kept(self.prefix)
+        """Deal with the journal of a killed command. A whole change stays, and a partial one is undone."""
+        journal = Journal(self.prefix)
+        kept = Kept(self.prefix)
         outcome = None
         if journal.log.state is State.APPLIED:
             outcome = Outcome.UNCHECKED
@@ -104,6 +108,7 @@ class TargetPrefix:
         self._report(outcome, kept)
 
     def _settle(self, journal: Journal, kept: Kept, *, killed: bool) -> None:
+        """Finish an accepted change or undo any other, and delete its journal."""
         if journal.log.state is State.ACCEPTED:
             journal.accept(kept)
         elif journal.log.state:
@@ -130,7 +135,7 @@ class TargetPrefix:
         return (work / "old").exists() and not (work / "done").exists()
 
     def _leave_usable(self) -> None:
-        """Make a folder in which only the user's files are left an empty environment, which gpu-create may fill."""
+        """Turn a folder that has only the user's files left into an empty environment, which gpu-create may fill."""
         if self.occupied:
             self.work.parent.mkdir(exist_ok=True)
             history = self.work.parent / "history"
@@ -144,17 +149,19 @@ class TargetPrefix:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        made_prefix, existed = self.work / "made-prefix", self.prefix.exists()
+        """Hold the environment's file lock. Afterwards, remove the folders that were made for it if they are empty."""
+        made_prefix = self.work / "made-prefix"
+        existed = self.prefix.exists()
         lock = self._acquire(self.work / "lock")
         try:
             if not existed:
                 made_prefix.touch()
             yield
         finally:
-            empty = (
-                [self.work, self.work.parent, self.prefix] if made_prefix.exists() else [self.work, self.work.parent]
-            )
-            # Before the release where the system allows it, so that nobody can take a lock that is about to vanish.
+            empty = [self.work, self.work.parent]
+            if made_prefix.exists():
+                empty.append(self.prefix)
+            # Where the system allows it, the file is deleted first, so that nobody takes a lock that then vanishes.
             for file in (made_prefix, Path(lock.lock_file)):
                 with suppress(OSError):
                     file.unlink()

@@ -30,9 +30,11 @@ def work_folder(prefix: Path) -> Path:
 
 
 def recover(prefix: Path, kept: Kept) -> Outcome | None:
-    """Leave the whole one of the two environments at `prefix`, and save the user's files from the other."""
-    work, marker = work_folder(prefix), prefix / MARKER
-    old, done = work / "old", work / "done"
+    """Put whichever of the two environments is complete at `prefix`, and save the user's files from the other."""
+    work = work_folder(prefix)
+    marker = prefix / MARKER
+    old = work / "old"
+    done = work / "done"
     outcome = None
     if marker.exists() and (not work.is_dir() or _is_whole(prefix)):
         # With no work folder, this is a clone or a copy of an environment that had the marker.
@@ -59,7 +61,7 @@ def recover(prefix: Path, kept: Kept) -> Outcome | None:
 
 
 def _is_whole(prefix: Path) -> bool:
-    """The lock and then the guard's record were written last, before the checks."""
+    """Tell whether the change was installed in full. Its last steps wrote the lock and then the guard's record."""
     with suppress(OSError, Refusal):
         guard = record.read(prefix)
         written = (prefix / LOCK_PATH).stat().st_mtime_ns > (prefix / MARKER).stat().st_mtime_ns
@@ -81,7 +83,8 @@ def _bring_back(old: Path, prefix: Path) -> None:
 
 def _salvage(folder: Path, prefix: Path, kept: Kept) -> None:
     """Move each file that may be the user's to its own place in the prefix, or else to `kept`."""
-    tree, target = Tree(folder), Tree(prefix)
+    tree = Tree(folder)
+    target = Tree(prefix)
     by_hand = {project_of(info) for info in dist_infos(folder) if not _installed_by_us(info)}
     ownership = Ownership(folder, by_hand)
     files = {path: status for path, status in tree.walk([""]) if not stat.S_ISDIR(status.st_mode) and path != MARKER}

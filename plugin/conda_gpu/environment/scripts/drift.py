@@ -1,6 +1,6 @@
 """Written by conda-gpu, and run as the framework is imported. It runs on Python 3.5 and up.
 
-It says so if a tool that the guard does not hold has changed the GPU stack. It reads only the names in two folders.
+It warns if a tool has got past the guard and changed the GPU stack. It reads only the file names in two folders.
 """
 
 import operator
@@ -59,7 +59,8 @@ def report(prefix: str, site_packages: str, guarded: "list[dict[str, Any]]") -> 
 
 def describe(package: "dict[str, Any]", versions: "list[str]") -> "str | None":
     """Say what has happened to a guarded package, unless the guard would have allowed it."""
-    name, before = package["name"], package["versions"]
+    name = package["name"]
+    before = package["versions"]
     if before and not versions:
         return "{} {} was removed".format(name, before[0]) if package["required"] else None
     for version in versions:

@@ -1,4 +1,4 @@
-"""Holds the cards that a framework lists against those that CUDA shows. Runs on Python 3.5 and up."""
+"""Compares the cards that a framework lists with those that CUDA shows. Runs on Python 3.5 and up."""
 
 import ctypes
 import sys
@@ -19,8 +19,8 @@ def load_driver() -> "ctypes.CDLL | None":
         return None
 
 
-def account_for(listed: int, expected: int, training: "Any") -> None:
-    """Say why the framework lists fewer cards than the machine has.
+def explain_missing_cards(listed: int, expected: int, training: "Any") -> None:
+    """Raise the error that says why the framework lists fewer cards than the machine has.
 
     It is no fault that CUDA hides a card, as it does under MIG, or that the framework passes over a small one.
     """

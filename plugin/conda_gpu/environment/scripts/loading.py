@@ -21,7 +21,7 @@ NEEDS_DRIVER = "it needs a driver"
 
 
 def inside(path: str) -> bool:
-    """Go by the folder alone, since conda may link the file itself from its cache."""
+    """Tell whether a file's folder is in the environment. The file itself may be a link into conda's cache."""
     folder, prefix = (os.path.normcase(os.path.realpath(each)) for each in (os.path.dirname(path), sys.prefix))
     return (folder + os.sep).startswith(prefix + os.sep)
 
@@ -40,7 +40,7 @@ def import_framework(settings: "dict[str, Any]") -> None:
 
 
 def load_library(library: "dict[str, Any]", use_gpu: bool) -> None:
-    """Open it by bare name, as the framework does, and look at which file answered."""
+    """Load a library by its bare name, as the framework does, and check which file was loaded."""
     path = library["path"]
     if not path:
         raise Fault("missing-library", "The environment has no {} library".format(library["name"]))
@@ -76,7 +76,7 @@ def origin_of(library: ctypes.CDLL) -> str:
 
 
 def check_libdevice() -> None:
-    """Look where XLA looks."""
+    """Check that libdevice is in the folder that XLA_FLAGS names."""
     flag = re.search(r"""xla_gpu_cuda_data_dir=("(?:[^"\\]|\\.)*"|\S+)""", os.environ.get("XLA_FLAGS", ""))
     if not flag:
         raise Fault("missing-library", "XLA_FLAGS names no folder with libdevice in it")

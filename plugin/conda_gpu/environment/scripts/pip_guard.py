@@ -31,7 +31,7 @@ class PipWatcher:
 
 
 def extend_parser() -> None:
-    """Every release of pip reads its command line with optparse, while its own modules keep moving."""
+    """Patch optparse to add our constraints. Every pip uses optparse, while pip's own modules keep changing."""
     import optparse
 
     check_values = optparse.OptionParser.check_values

@@ -40,7 +40,7 @@ DEFAULTS = {
     "titles": {"gpu": "working", "cpu": "working with no GPU"},
 }  # type: dict[str, Any]
 
-# Nothing more is tried unless a vital step passes. One of the kind "extra" can only give a warning.
+# The test stops if a vital step does not pass. A step of the kind "extra" can only give a warning.
 Step = collections.namedtuple("Step", ["kind", "title", "work", "vital"])
 
 
@@ -76,12 +76,12 @@ def steps_on_cards(settings: "dict[str, Any]") -> "Iterator[Step]":
     def list_cards() -> None:
         cards.extend(training(settings).cards())
         if not cards:
-            listing.account_for(0, settings["cards"], training(settings))
+            listing.explain_missing_cards(0, settings["cards"], training(settings))
 
     yield Step("gpu", "listing the cards", list_cards, True)
     script = training(settings)
     if len(cards) < settings["cards"]:
-        work = partial(listing.account_for, len(cards), settings["cards"], script)
+        work = partial(listing.explain_missing_cards, len(cards), settings["cards"], script)
         yield Step("gpu", "using every card", work, False)
 
     chosen = [index for index in range(len(cards)) if settings["only"] in (None, index)]
@@ -101,13 +101,13 @@ def card_title(cards: "list[str]", index: int) -> str:
 
 
 def extras(script: "Any", card: "int | None", place: str) -> "Iterator[Step]":
-    """Yield the work that a program can train without."""
+    """Yield the optional steps, which test features that a program can train without."""
     if hasattr(script, "extras"):
         for title, work in script.extras(card):
             yield Step("extra", title + " on " + place, partial(work, card), False)
 
 
-def take(step: Step) -> "dict[str, Any]":
+def run_step(step: Step) -> "dict[str, Any]":
     """Do a step's work, and describe how it ended."""
     try:
         return {"result": "passed", "facts": step.work()}
@@ -116,7 +116,7 @@ def take(step: Step) -> "dict[str, Any]":
     except Fault as fault:
         return {"result": "failed", "message": str(fault), "cause": fault.cause, "fix": fault.fix}
     except Exception as error:
-        # The output explains the failures of the other steps, which an extra's error would confuse.
+        # The output is searched for the cause of a failure, so an optional step's traceback stays out of it.
         if step.kind != "extra":
             traceback.print_exc()
         return {"result": "failed", "message": "{}: {}".format(type(error).__name__, error)}
@@ -132,7 +132,7 @@ def run(settings: "dict[str, Any]", report: "TextIO") -> bool:
         if step.kind == "extra" and not passed:
             break
         say(kind=step.kind, step=step.title, result="started")
-        outcome = take(step)
+        outcome = run_step(step)
         say(kind=step.kind, step=step.title, **outcome)
         if outcome["result"] == "failed" and step.kind != "extra":
             passed = False

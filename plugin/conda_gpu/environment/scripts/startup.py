@@ -13,7 +13,7 @@ if False:  # For the type checker only.
 # A child process inherits the variables that are set here, and may be another environment's Python. So each gets a
 # note of the text that was put into it, and of any value that it replaced. The child's own hook undoes them.
 SET, REPLACED = "CONDA_GPU_SET_", "CONDA_GPU_REPLACED_"
-# By module, the variables that it reads as it is imported. They are set for only that long.
+# For each module, the variables that it reads during its import. They are set only for that long.
 WHILE_IMPORTING = {}  # type: dict[str, dict[str, str]]
 
 
@@ -41,18 +41,19 @@ def start(
     outrank_user_site(modules)
     if sys.platform == "win32":
         # TensorFlow opens its DLLs by bare name, which searches PATH and not the folders of add_dll_directory.
-        lead_path([absolute(folder) for folder in folders])
+        prepend_to_path([absolute(folder) for folder in folders])
     if backend:
         WHILE_IMPORTING["keras"] = {"KERAS_BACKEND": backend}
     if toolkit:
         for module, name in toolkit_variables.items():
             WHILE_IMPORTING[module] = {name: absolute(toolkit)}
     if WHILE_IMPORTING:
-        sys.meta_path.insert(0, Lender())
+        sys.meta_path.insert(0, ImportVariables())
     if libraries:
         paths = [absolute(path) for path in libraries]
-        watcher = Watcher(modules, paths, toolkit and absolute(toolkit), cuda_path and absolute(cuda_path), defaults)
-        sys.meta_path.insert(0, watcher)
+        toolkit = toolkit and absolute(toolkit)
+        cuda_path = cuda_path and absolute(cuda_path)
+        sys.meta_path.insert(0, Preloader(modules, paths, toolkit, cuda_path, defaults))
     if modules:
         sys.meta_path.insert(0, DriftCheck(modules, absolute(drift_script), absolute("."), here))
 
@@ -60,7 +61,8 @@ def start(
 def undo_parents_changes() -> None:
     """Take out what a parent process's hook put into the variables. What its program did to them stays."""
     for note in [name for name in os.environ if name.startswith(SET)]:
-        name, added = note[len(SET) :], os.environ.pop(note)
+        name = note[len(SET) :]
+        added = os.environ.pop(note)
         replaced = os.environ.pop(REPLACED + name, None)
         value = os.environ.get(name, "")
         if value == added:
@@ -88,7 +90,7 @@ def set_variable(name: str, value: str) -> None:
 
 
 def outrank_user_site(modules: "list[str]") -> None:
-    """Python puts `pip install --user` before the environment. Put it after."""
+    """Move the folder of `pip install --user` behind the environment's own. Python puts it in front."""
     user = getattr(sys.modules.get("site"), "USER_SITE", None)
     if user not in sys.path:
         return
@@ -100,7 +102,7 @@ def outrank_user_site(modules: "list[str]") -> None:
         sys.path.append(user)
 
 
-def lead_path(folders: "list[str]") -> None:
+def prepend_to_path(folders: "list[str]") -> None:
     for name in ("PATH", SET + "PATH"):
         present = os.environ.get(name)
         os.environ[name] = os.pathsep.join(folders + [present] if present else folders)
@@ -112,7 +114,10 @@ def names_toolkit(flags: str) -> bool:
 
 
 def ascii_name(path: str) -> str:
-    """Windows gives a C program its variables in the code page, which XLA takes for UTF-8. A short name is both."""
+    """Return the short, ASCII form of a Windows path that has other characters.
+
+    Windows gives a C program its variables in the code page, and XLA reads them as UTF-8.
+    """
     if sys.platform == "win32" and max(path) > "~":
         import ctypes
 
@@ -123,17 +128,20 @@ def ascii_name(path: str) -> str:
 
 
 class Finder:
-    """What Python asks of an import finder, besides find_spec."""
+    """The base of our import finders, with the other method that Python calls on them."""
 
     def invalidate_caches(self) -> None:
         pass
 
 
 class DriftCheck(Finder):
-    """Finds nothing. The first time that a framework is asked for, it runs drift.py."""
+    """An import finder that finds nothing, and runs drift.py the first time that a framework is imported."""
 
     def __init__(self, modules: "list[str]", script: str, prefix: str, site_packages: str) -> None:
-        self.modules, self.script, self.prefix, self.site_packages = modules, script, prefix, site_packages
+        self.modules = modules
+        self.script = script
+        self.prefix = prefix
+        self.site_packages = site_packages
         self.done = False
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
@@ -149,8 +157,8 @@ class DriftCheck(Finder):
             pass  # The notice must never stop the import.
 
 
-class Lender(Finder):
-    """Finds a module as the other finders would, and has it run with its variables from WHILE_IMPORTING."""
+class ImportVariables(Finder):
+    """An import finder that sets a module's variables from WHILE_IMPORTING while that module is imported."""
 
     searching = False
 
@@ -167,14 +175,14 @@ class Lender(Finder):
             self.searching = False
         # A loader of this kind serves just the one module.
         if spec and type(spec.loader) is importlib.machinery.SourceFileLoader:
-            spec.loader.exec_module = self.lending(name, spec.loader.exec_module)  # type: ignore[method-assign]
+            spec.loader.exec_module = self.wrap(name, spec.loader.exec_module)  # type: ignore[method-assign]
         return spec
 
-    def lending(self, name: str, run: "Any") -> "Any":
+    def wrap(self, name: str, run: "Any") -> "Any":
         def exec_module(module: "Any") -> None:
-            lent = {key: value for key, value in WHILE_IMPORTING[name].items() if not self.user_chose(key)}
-            before = {key: os.environ.get(key) for key in lent}
-            os.environ.update(lent)
+            ours = {key: value for key, value in WHILE_IMPORTING[name].items() if not self.user_chose(key)}
+            before = {key: os.environ.get(key) for key in ours}
+            os.environ.update(ours)
             try:
                 run(module)
             finally:
@@ -190,8 +198,8 @@ class Lender(Finder):
         return names_toolkit(os.environ.get("XLA_FLAGS", "").replace(os.environ.get(SET + "XLA_FLAGS", ""), ""))
 
 
-class Watcher(Finder):
-    """Finds nothing, and prepares the process just before the framework's binaries load."""
+class Preloader(Finder):
+    """An import finder that finds nothing, and loads CUDA's libraries just before the framework's binaries load."""
 
     def __init__(
         self,
@@ -201,7 +209,10 @@ class Watcher(Finder):
         cuda_path: "str | None",
         defaults: "dict[str, str]",
     ) -> None:
-        self.modules, self.libraries, self.toolkit, self.cuda_path = tuple(modules), libraries, toolkit, cuda_path
+        self.modules = tuple(modules)
+        self.libraries = libraries
+        self.toolkit = toolkit
+        self.cuda_path = cuda_path
         self.defaults = defaults
         self.loaded = []  # type: list[object]
         self.done = False
@@ -221,7 +232,7 @@ class Watcher(Finder):
     def point_xla(self) -> None:
         if not self.toolkit:
             return
-        lead_path([os.path.join(self.toolkit, "bin")])
+        prepend_to_path([os.path.join(self.toolkit, "bin")])
         flags = os.environ.get("XLA_FLAGS", "")
         if not names_toolkit(flags):
             folder = ascii_name(self.toolkit).replace(os.sep, "/").replace("\\", "\\\\").replace('"', '\\"')
@@ -230,7 +241,7 @@ class Watcher(Finder):
             os.environ[SET + "XLA_FLAGS"] = flag
 
     def load(self) -> None:
-        """A library that is already loaded answers to its bare name, whatever the search path holds."""
+        """Load the libraries by path. The framework then gets them by name, whatever the search path holds."""
         import ctypes
 
         paths = list(self.libraries)

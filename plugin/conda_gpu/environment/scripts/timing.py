@@ -1,7 +1,7 @@
 """Times a copy to the card, and two operations on it and on the CPU. Runs on Python 3.5 and up.
 
-A framework's script has `operations(card, matrix, images, kernel)`, which gives the function that copies an array to
-the device, and by name the operations. Each waits for its result, and returns the device that it ran on.
+Each framework's script has `operations(card, matrix, images, kernel)`. That returns a function that copies an array to
+the device, and a dict of operations by name. Each of these waits for its result, and returns the device that it ran on.
 """
 
 import time
@@ -29,7 +29,7 @@ def measure(framework: "Any", card: "int | None") -> "dict[str, Any]":
 
 
 def best_of(work: "Callable[[], object]") -> float:
-    """In seconds. The first run also compiles and allocates."""
+    """Return the seconds of the fastest of four runs. The first run also compiles and allocates."""
     times = []
     for _ in range(4):
         start = time.perf_counter()

@@ -42,7 +42,7 @@ def train(card: "int | None") -> None:
 
 
 def compile_only() -> None:
-    """NVRTC needs no driver."""
+    """Compile a kernel with NVRTC, which needs no driver."""
     nvrtc = importlib.import_module("cupy_backends.cuda.libs.nvrtc")
     program = nvrtc.createProgram("__global__ void nothing() {}", "nothing.cu", [], [])
     nvrtc.compileProgram(program, [])
@@ -51,7 +51,7 @@ def compile_only() -> None:
 
 
 def operations(card: "int | None", matrix: "Any", images: "Any", kernel: "Any") -> "tuple[Any, dict[str, Any]]":
-    """CuPy's own counterpart on the CPU is NumPy, which has no such convolution."""
+    """Return the operations to time. There is no convolution, because NumPy does the CPU's side and has none."""
     arrays = np if card is None else cupy  # type: Any
     if card is not None:
         cupy.cuda.Device(card).use()

@@ -12,6 +12,7 @@ if False:  # For the type checker only.
 
 
 def train_if_on(backend: str, device: str) -> None:
+    """Train with Keras, if it is installed and uses this back end."""
     if chosen_backend() == backend and importlib.util.find_spec("keras"):
         keras = importlib.import_module("keras")
         with keras.device(device):
@@ -19,7 +20,7 @@ def train_if_on(backend: str, device: str) -> None:
 
 
 def chosen_backend() -> "str | None":
-    """Give the user's choice, or else the one that the environment's start-up hook makes as Keras is imported."""
+    """Return the user's choice, or else the one that the environment's start-up hook makes as Keras is imported."""
     while_importing = getattr(sys.modules.get("_conda_gpu"), "WHILE_IMPORTING", {})  # type: Any
     return os.environ.get("KERAS_BACKEND") or while_importing.get("keras", {}).get("KERAS_BACKEND")
 
@@ -40,7 +41,8 @@ def train(keras: "Any", lstm: "Any" = None) -> None:
 def train_model(keras: "Any", hidden_layers: "list[Any]") -> None:
     """Train one step, and then pass the model through a file."""
     random = np.random.RandomState(0)
-    images, labels = random.rand(8, 8, 8, 1).astype("float32"), np.eye(2, dtype="float32")[random.randint(2, size=8)]
+    images = random.rand(8, 8, 8, 1).astype("float32")
+    labels = np.eye(2, dtype="float32")[random.randint(2, size=8)]
     start = features = keras.layers.Input(shape=(8, 8, 1))
     for layer in hidden_layers:
         features = layer(features)

@@ -21,16 +21,17 @@ def cards() -> "list[str]":
         from tensorflow.python.client import device_lib
 
         found = [device for device in device_lib.list_local_devices() if device.device_type == "GPU"]
-        names = [re.findall("name: ([^,]+)", device.physical_device_desc) for device in found]
+        matches = [re.search("name: ([^,]+)", device.physical_device_desc) for device in found]
+        names = [match.group(1) if match else None for match in matches]
     else:
         found = tf.config.experimental.list_physical_devices("GPU")
         details = getattr(tf.config.experimental, "get_device_details", lambda device: {})  # type: Any
-        names = [[name for name in [details(device).get("device_name")] if name] for device in found]
-    return [name[0] if name else "card {}".format(index) for index, name in enumerate(names)]
+        names = [details(device).get("device_name") for device in found]
+    return [name or "card {}".format(index) for index, name in enumerate(names)]
 
 
 def fewest_multiprocessors(sizes: "list[int]") -> int:
-    """Give the size below which TensorFlow passes over a card. By default it always takes the largest."""
+    """Return the size below which TensorFlow ignores a card. By default it always takes the largest."""
     setting = os.environ.get("TF_MIN_GPU_MULTIPROCESSOR_COUNT", "")
     return int(setting) if setting.isdigit() else min(8, max(sizes))
 
@@ -62,7 +63,10 @@ def take_remainders() -> None:
 
 
 def compare_with_cpu(device: str) -> None:
-    """Keras quietly moves work to the CPU, and a CUDA too old for the card returns wrong numbers with no error."""
+    """Check that the card computes the same numbers as the CPU.
+
+    Keras quietly moves work to the CPU, and a CUDA too old for the card returns wrong numbers with no error.
+    """
     random = np.random.RandomState(0)
     images, kernel = random.rand(4, 16, 16, 8).astype("float32"), random.rand(3, 3, 8, 8).astype("float32")
 
@@ -72,7 +76,7 @@ def compare_with_cpu(device: str) -> None:
             return tf.matmul(tf.tanh(features / 32), features, transpose_b=True)
 
     if GRAPH_MODE:
-        with tf.Graph().as_default(), tf.Session(config=strict()) as session:
+        with tf.Graph().as_default(), tf.Session(config=strict_config()) as session:
             found, expected = session.run([compute(device), compute("/cpu:0")])
     else:
         tf.config.set_soft_device_placement(False)
@@ -84,8 +88,8 @@ def compare_with_cpu(device: str) -> None:
         raise ArithmeticError("a convolution gives other numbers on the card than on the CPU")
 
 
-def strict() -> "Any":
-    """Without level -1, constant folding would do all of the work on the CPU."""
+def strict_config() -> "Any":
+    """Return session settings that keep work on the card. Constant folding would do all of it on the CPU."""
     config = tf.ConfigProto(allow_soft_placement=False)
     config.graph_options.optimizer_options.opt_level = -1
     config.graph_options.rewrite_options.constant_folding = 2
@@ -104,7 +108,8 @@ def operations(card: "int | None", matrix: "Any", images: "Any", kernel: "Any") 
             inputs = [tf.constant(each) for each in (matrix, images, kernel)]
             results = {name: work(inputs) for name, work in works.items()}
             fed = tf.placeholder("float32")
-            first, session = fed[:1], tf.Session(config=strict())
+            first = fed[:1]
+            session = tf.Session(config=strict_config())
 
         def in_session(result: "Any") -> "Any":
             return lambda: session.run(result.op) or result.device

@@ -36,7 +36,9 @@ def device_of(card: "int | None") -> str:
 def train(card: "int | None") -> None:
     device = device_of(card)
     torch.manual_seed(0)
-    model, images, labels = build(), torch.rand(8, 1, 8, 8), torch.arange(8) % 2
+    model = build()
+    images = torch.rand(8, 1, 8, 8)
+    labels = torch.arange(8) % 2
     expected = forward(model, images)
     model, images = model.to(device), images.to(device)
     found = forward(model, images)
@@ -48,7 +50,8 @@ def train(card: "int | None") -> None:
     if not torch.isfinite(trained).all() or torch.equal(trained, found):
         raise ArithmeticError("a training step left the model unchanged, or not finite")
 
-    file, reloaded = io.BytesIO(), build().to(device)
+    file = io.BytesIO()
+    reloaded = build().to(device)
     torch.save(model.state_dict(), file)
     file.seek(0)
     reloaded.load_state_dict(torch.load(file))
@@ -78,7 +81,7 @@ def transform_and_multiply(device: str) -> None:
 
 
 def is_ada_on_old_cuda(card: "int | None") -> bool:
-    """Tell the pair that trains, but is known to fail in torch.fft or prod()."""
+    """Tell whether this is compute 8.9 on CUDA before 11.8, which trains but may fail in torch.fft or prod()."""
     if card is None:
         return False
     cuda = tuple(map(int, str(torch.version.cuda).split(".")[:2]))
