@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -12,10 +11,9 @@ from pathlib import Path
 
 from conda import CondaError
 from conda.base.context import context
-from conda.core.prefix_data import PrefixData
-from conda.core.solve import Solver
 from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
+from ruamel.yaml import YAML, YAMLError
 
 from ..catalogue.frameworks import framework_of, frameworks
 from ..catalogue.packages import wheel_name
@@ -24,10 +22,13 @@ from ..conda_api import prefixes
 from ..conda_api.index import ChannelIndex
 from ..environment.guard import record, veto
 from ..errors import Alternative, Cause, Refusal, as_typed
+from ..inputs.text import read_text
 from . import output
 
 #: The solve that is running: its environment, the guard's record and the specs to add.
 _pending: list[tuple[Path, record.Record, Collection[MatchSpec]]] = []
+#: The most bytes of an environment file that are read.
+_FILE_LIMIT = 1 << 20
 #: libmamba ends the message of a failed solve with every pin, including the markers around ours.
 _LIST_OF_PINS = re.compile(r"\s*Pins seem to be involved in the conflict\..*(\n - .*)*")
 
@@ -45,7 +46,7 @@ def before_solve(prefix: Path, add: Collection[MatchSpec], remove: Collection[Ma
     if reason:
         raise Refusal(Cause.GUARDED, reason, _alternatives(prefix, guard, add))
     refusal = None
-    with suppress(CondaError):  # conda itself reports a channel or an environment that cannot be read.
+    with suppress(CondaError, YAMLError):  # A channel or a file that we cannot read is left to conda.
         refusal = _check_dependencies(prefix, guard, add)
     if refusal:
         raise refusal
@@ -122,8 +123,8 @@ def _check_dependencies(prefix: Path, guard: record.Record, add: Collection[Matc
     """Return the refusal of a request whose every build depends on something that a hold rules out."""
     if not add:
         return None
-    installed = {each.name: each for each in PrefixData(prefix).iter_records()}
-    search = veto.DependencySearch(guard.holds, ChannelIndex(_solver_channels()), installed)
+    installed = _installed_builds(prefix)
+    search = veto.DependencySearch(guard.holds, ChannelIndex(_channels_of_solve(add)), installed)
     for spec in sorted(add, key=str):
         obstacle = search.obstacle(spec)
         if not obstacle:
@@ -150,15 +151,32 @@ def _needs_condas_framework(spec: MatchSpec, obstacle: veto.Obstacle) -> bool:
     return not any(spec.name in companion.names for companion in framework.companions)
 
 
-def _solver_channels() -> list[str]:
-    """Return the channels of the running solve. Those of an environment file are not in conda's settings."""
-    frame = inspect.currentframe()
-    while frame:
-        caller = frame.f_locals.get("self")
-        if isinstance(caller, Solver):
-            return list(caller.channels)
-        frame = frame.f_back
-    return list(context.channels)
+def _installed_builds(prefix: Path) -> dict[str, PackageRecord]:
+    """Return the name, version and build of each conda package. The names of the files in conda-meta say enough."""
+    found = {}
+    for path in prefix.glob("conda-meta/*-*-*.json"):
+        name, version, build = path.stem.rsplit("-", 2)
+        found[name] = PackageRecord(name=name, version=version, build=build, build_number=0)
+    return found
+
+
+def _channels_of_solve(add: Collection[MatchSpec]) -> list[str]:
+    """Return conda's channels, with those that an environment file or a `channel::package` spec adds to them."""
+    named = context._argparse_args.get("file") or []
+    files = [named] if isinstance(named, str) else named
+    channels = []
+    for name in files:
+        if name.endswith(".txt"):
+            continue
+        document = YAML(typ="base").load(read_text(os.path.expandvars(name), limit=_FILE_LIMIT))
+        if isinstance(document, dict):
+            channels += [os.path.expandvars(str(each)) for each in document.get("channels", ()) if each != "nodefaults"]
+    channels += context.channels
+    for spec in add:
+        channel = spec.get_exact_value("channel")
+        if channel:
+            channels.append(channel.canonical_name)
+    return channels
 
 
 def _alternatives(prefix: Path, guard: record.Record, add: Collection[MatchSpec]) -> list[Alternative]:
