@@ -100,7 +100,14 @@ def distance(conflict: Conflict) -> tuple[object, ...]:
     """Return a key that sorts conflicts by how far from working they are."""
     # A clash between packages that are all there is nearer to working than a missing file.
     clashed = conflict.passed_screening and conflict.cause is Cause.CONFLICT
-    return not clashed, -_PRECEDENCE[conflict.cause], not conflict.limited, order(conflict.driver or "0")
+    # Nearest of all is a solve that succeeded, and brought a package that does not fit.
+    return (
+        conflict.stage != "judging",
+        not clashed,
+        -_PRECEDENCE[conflict.cause],
+        not conflict.limited,
+        order(conflict.driver or "0"),
+    )
 
 
 # Between a package and a machine. `user` names the package that loads the subject, if one does.

@@ -155,7 +155,7 @@ def _action(command: str) -> Callable[..., int]:
         # gc.freeze() is no option, because libmamba crashes at exit if its objects are never collected.
         gc.set_threshold(50_000)
         output = import_module(".cli.output", __package__)
-        output.survive_any_code_page()
+        output.escape_unencodable_characters()
         import_module(".conda_api.channel_variables", __package__).remember()
         try:
             return int(import_module(f".cli.{command}", __package__).run(args))

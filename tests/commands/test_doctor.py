@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from support import standin
-from support.patient import TensorFlowVenv, add_package
+from support.tensorflow_venv import TensorFlowVenv, add_package
 from support.world import INSTALLABLE, PYTHON, SITE
 
 pytestmark = pytest.mark.skipif(not INSTALLABLE, reason="the miniature packages run only on Linux")

@@ -10,7 +10,7 @@ from signal import SIGTERM, raise_signal
 import pytest
 
 from conda_gpu.environment.changing.ownership import Ownership
-from conda_gpu.environment.changing.site import TargetPrefix
+from conda_gpu.environment.changing.target import TargetPrefix
 from support import interrupted
 from support.channel import Channel
 from support.wheel_index import make_wheel

@@ -2,7 +2,7 @@
 
 import pytest
 
-from conda_gpu.environment.changing.site import TargetPrefix
+from conda_gpu.environment.changing.target import TargetPrefix
 from support.wheel_index import make_wheel, serve
 from support.world import INSTALLABLE, PYTHON, SITE
 

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from conda_gpu.environment.changing import swaps
-from conda_gpu.environment.changing.site import TargetPrefix
+from conda_gpu.environment.changing.target import TargetPrefix
 from support import interrupted
 from support.wheel_index import make_wheel
 from support.world import INSTALLABLE, PYTHON, SITE

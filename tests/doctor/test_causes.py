@@ -24,7 +24,7 @@ from conda_gpu.environment.layout import SCRIPTS
 from conda_gpu.workflows.doctor import exam_of
 from support import standin
 from support.binaries import Make
-from support.patient import TensorFlowVenv, add_cuda, add_package, cudnn, framework_library, library
+from support.tensorflow_venv import TensorFlowVenv, add_cuda, add_package, cudnn, framework_library, library
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses ELF files and the Linux stand-in driver")
 GTX_1080 = ("NVIDIA GeForce GTX 1080", "6.1", 8192)

@@ -11,7 +11,7 @@ import time
 import pytest
 
 from conda_gpu.environment.changing.ownership import Ownership
-from conda_gpu.environment.changing.site import TargetPrefix
+from conda_gpu.environment.changing.target import TargetPrefix
 from conda_gpu.errors import Refusal
 from support.interrupted import EVENTS
 
@@ -152,9 +152,9 @@ def test_a_change_that_was_killed_in_its_self_test_stays(prefix, capsys):
         site.mark_applied(journal)
 
     die_in(prefix, work)
-    assert "unproven" in TargetPrefix(prefix).unfinished()
+    assert "unproven" in TargetPrefix(prefix).unfinished_warning()
     recover(prefix)
-    assert (not (prefix / "bin/x").exists(), contents(prefix)[1], TargetPrefix(prefix).unfinished()) == (
+    assert (not (prefix / "bin/x").exists(), contents(prefix)[1], TargetPrefix(prefix).unfinished_warning()) == (
         True,
         set(),
         None,

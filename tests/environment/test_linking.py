@@ -14,7 +14,7 @@ from contextlib import contextmanager
 import pytest
 
 from conda_gpu.environment.changing.ownership import Ownership
-from conda_gpu.environment.changing.site import TargetPrefix
+from conda_gpu.environment.changing.target import TargetPrefix
 from conda_gpu.environment.layout import Layout
 from conda_gpu.environment.linking import link_wheels, unlink_wheels
 from conda_gpu.errors import Refusal

@@ -8,7 +8,7 @@ import pytest
 from conda.models.records import PackageRecord
 
 from conda_gpu.conda_api.installed import Distribution, Installed
-from conda_gpu.environment.changes import changes
+from conda_gpu.environment.changes import plan_changes
 from conda_gpu.environment.guard.holds import conda_holds, pip_constraints
 from conda_gpu.errors import Refusal
 from conda_gpu.facts.locks import with_stacks
@@ -59,7 +59,7 @@ def test_the_name_of_a_wheel_is_not_translated():
 def test_removing_a_wheel_does_not_relink_the_library_of_that_name():
     earlier = lock_of(LIBRARY, wheel("zstd", "1.5.5"))
     present = installed(LIBRARY, zstd=Distribution("1.5.5", frozenset(), direct=False))
-    found = changes(lock_of(LIBRARY), present, earlier, mock.Mock())
+    found = plan_changes(lock_of(LIBRARY), present, earlier, mock.Mock())
     assert (found.uninstall, found.unlink, found.add) == (("zstd",), (), ())
 
 
@@ -67,7 +67,7 @@ def test_the_users_build_of_a_binding_does_not_hold_its_library_back():
     earlier = lock_of(LIBRARY, wheel("zstd", "1.5.5"))
     present = installed(LIBRARY, zstd=OWN_BUILD)
     newer = replace(LIBRARY, version="1.5.8")
-    assert changes(lock_of(newer), present, earlier, mock.Mock()).add == (newer,)
-    assert changes(lock_of(LIBRARY), present, earlier, mock.Mock(), damaged=["zstd"]).add == (LIBRARY,)
+    assert plan_changes(lock_of(newer), present, earlier, mock.Mock()).add == (newer,)
+    assert plan_changes(lock_of(LIBRARY), present, earlier, mock.Mock(), damaged=["zstd"]).add == (LIBRARY,)
     with pytest.raises(Refusal, match="your own build"):
-        changes(lock_of(LIBRARY, BINDING), present, earlier, mock.Mock())
+        plan_changes(lock_of(LIBRARY, BINDING), present, earlier, mock.Mock())

@@ -16,8 +16,8 @@ from conda_gpu.environment.layout import SCRIPTS, Layout
 from conda_gpu.environment.scripts import drift
 from conda_gpu.environment.wiring import wire
 from conda_gpu.model import Package
-from support.patient import library
 from support.real_conda import InProcessConda
+from support.tensorflow_venv import library
 from support.world import INSTALLABLE, PYTHON, shared_object
 
 pytestmark = pytest.mark.skipif(not INSTALLABLE, reason="the miniature packages run only on Linux")

@@ -91,7 +91,7 @@ def test_another_gpu_package_gets_its_gpu_build_and_no_framework(planner):
     plan = planner("xgboost", **PASCAL)
     assert (plan.lock.stacks, held(plan)["xgboost"]) == ((), "cuda_0")
     assert any("unverified" in warning for warning in plan.warnings)
-    assert planner.refusal("xgboost", "Tesla K80").cause.value == "not-in-channels"
+    assert planner.refusal("xgboost", "Tesla K80").cause.value == "card-too-old"
 
 
 def test_cuda_alone_is_fitted_to_the_card(planner):

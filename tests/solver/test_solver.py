@@ -145,7 +145,7 @@ releases = st.lists(st.tuples(architectures, st.sampled_from([None, "11.*", "12.
 
 
 @settings(derandomize=True, deadline=None, max_examples=60, database=None)
-@given(releases.filter(bool), st.sampled_from(["6.1", "7.5", "8.6"]), st.sampled_from(["470.256.02", "580.95.05"]))
+@given(releases.filter(bool), st.sampled_from(["6.1", "7.5", "8.6"]), st.sampled_from(["535.104.05", "580.95.05"]))
 def test_every_package_of_a_solution_fits_and_a_release_that_fits_is_found(releases, card, driver):
     world = World()
     for number, (sass, needs_cuda) in enumerate(releases):

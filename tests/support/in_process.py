@@ -27,7 +27,7 @@ from conda.gateways.connection.session import CondaSession
 #: The modules whose caches are cleared around each command. They are found by name, so a new cache needs no entry.
 STATEFUL = re.compile(r"conda(_\w+)?(\.|$)")
 #: The exceptions. What they cache comes from their arguments and their own data files alone, and is slow to rebuild.
-PURE = ("conda.models.version", "conda_gpu.catalogue")
+PURE = ("conda.models.version", "conda_gpu.catalogue", "conda_gpu.logs")
 #: The names of the containers that hold state, such as the plugin's `_pending` and conda's `_PARSE_CACHE`.
 PLUGIN_STATE = re.compile(r"_[a-z]\w*")
 CONDA_STATE = re.compile(r"_cache_|_[A-Z]+_CACHE")

@@ -12,7 +12,7 @@ from conda.base.context import context
 
 from ..conda_api import prefixes
 from ..environment import kernels
-from ..environment.changing.site import TargetPrefix
+from ..environment.changing.target import TargetPrefix
 from ..environment.guard import record, texts
 from ..errors import Alternative, Cause, Refusal, as_typed
 from ..inputs.text import read_text
@@ -33,7 +33,7 @@ def before_change(prefix: Path) -> None:
 
 def before_reading(prefix: Path) -> None:
     """Warn if a change to the environment is running or was interrupted."""
-    warning = TargetPrefix(prefix).unfinished()
+    warning = TargetPrefix(prefix).unfinished_warning()
     if warning:
         output.warn(warning)
 

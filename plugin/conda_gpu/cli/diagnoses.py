@@ -33,11 +33,11 @@ def text(diagnosis: Diagnosis) -> list[str]:
     if diagnosis.lines:
         lines += ["", *_checklist(diagnosis)]
     if findings:
-        lines += ["", *listed(findings)]
+        lines += ["", *format_findings(findings)]
     return lines
 
 
-def listed(findings: Sequence[Finding]) -> list[str]:
+def format_findings(findings: Sequence[Finding]) -> list[str]:
     """Return two lines for each finding: its message and its fix."""
     lines = []
     for finding in findings:

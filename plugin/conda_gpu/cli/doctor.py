@@ -44,7 +44,7 @@ def run(args: Namespace) -> int:
 
 def health_check(prefix: Path, verbose: bool) -> None:
     """Report for `conda doctor`. That looks at every kind of environment and must be quick, so no self-test runs."""
-    output.survive_any_code_page()
+    output.escape_unencodable_characters()
     try:
         found = subject.find(prefix)
     except Refusal:
@@ -54,7 +54,7 @@ def health_check(prefix: Path, verbose: bool) -> None:
         findings = [finding for finding in diagnosis.findings if finding.severity != "info"]
         verdict = "no error was found" if diagnosis.healthy else "this environment cannot use it"
         print(f"GPU: {verdict}. `conda gpu-doctor {found.option}` runs the self-test too.")
-        print(*(diagnoses.text(diagnosis) if verbose else diagnoses.listed(findings)), "", sep="\n")
+        print(*(diagnoses.text(diagnosis) if verbose else diagnoses.format_findings(findings)), "", sep="\n")
 
 
 def _place(args: Namespace) -> Path | None:
@@ -106,7 +106,7 @@ def _mend(args: Namespace, exam: Exam, diagnosis: Diagnosis) -> dict[str, Any]:
     after = diagnosing.examine(doctor.exam_of(subject.find(exam.subject.prefix), options.machines))
     left = [finding for finding in after.findings if finding.severity != "info"]
     if left:
-        output.say("", "Left for you to do:", *diagnoses.listed(left))
+        output.say("", "Left for you to do:", *diagnoses.format_findings(left))
     else:
         output.say("", "The doctor finds nothing more.")
     return diagnoses.document(after) | result | {"before": diagnoses.document(diagnosis)["findings"]}

@@ -15,7 +15,7 @@ from ..model import Finding
 from ..scrubbing import scrubbed
 
 
-def survive_any_code_page() -> None:
+def escape_unencodable_characters() -> None:
     """Escape characters that the output's encoding lacks, instead of failing on them.
 
     On Windows, piped output uses a code page that may lack the characters in a path or a card's name.

@@ -21,9 +21,3 @@ def solving_prefix() -> Path:
             return Path(caller.prefix)
         frame = frame.f_back
     return Path(context.target_prefix)
-
-
-def errors_take_hints() -> bool:
-    """Return whether this conda lets a plugin add to the message of a failed solve."""
-    hook = getattr(context.plugin_manager.hook, "conda_error_hints", None)
-    return bool(hook and hook.has_spec())

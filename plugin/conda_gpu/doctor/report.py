@@ -17,7 +17,7 @@ from .checks.variables import relevant_variables
 from .exam import Exam
 
 #: Every report begins with this text.
-OPENING = "### conda-gpu "
+HEADER = "### conda-gpu "
 #: Matches a home folder on Linux, macOS, Windows or WSL. The group is the part before the user's name.
 _HOME_FOLDER = re.compile(
     r"(?i)((?:^|(?<=[\s=:;'\"(`]))(?:/mnt/\w|[a-z]:)?[/\\]+(?:home|users)[/\\]+)(?:[^/\\\n:;]+(?=[/\\])|[^/\\\s:;]+)"

@@ -116,8 +116,8 @@ def _read_view(python: Path, variables: Mapping[str, str]) -> PythonView:
 
 
 def _ask_python(python: Path, arguments: Sequence[str], variables: Mapping[str, str]) -> Any:
-    """Run look.py in the given Python and return its JSON answer. Refuse a Python that gives none."""
-    command = [str(python), "-B", str(SCRIPTS / "look.py"), *arguments]
+    """Run inspect_python.py in the given Python and return its JSON answer. Refuse a Python that gives none."""
+    command = [str(python), "-B", str(SCRIPTS / "inspect_python.py"), *arguments]
     try:
         done = subprocess.run(command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIME_LIMIT)
         with suppress(ValueError, IndexError):

@@ -23,7 +23,7 @@ from .changes import Changes
 from .changing.clearing import clear
 from .changing.journal import Journal
 from .changing.ownership import Ownership
-from .changing.site import TargetPrefix
+from .changing.target import TargetPrefix
 from .checking import check
 from .deferred import install_deferred, unplanned_frameworks
 from .fetching import Fetched
@@ -119,7 +119,7 @@ def _lock_and_guard(journal: Journal, layout: Layout) -> None:
         record.install(layout.prefix, layout.lock)
 
 
-def supporting(lock: Lock) -> frozenset[str]:
+def stack_support_packages(lock: Lock) -> frozenset[str]:
     """Return the conda packages that a lock has for the sake of the GPU stack, and not because the user named them."""
     requested = {MatchSpec(spec).name.lower() for spec in lock.request.specs}
     names = {package.name for package in lock.managed_by("conda")}
@@ -141,6 +141,6 @@ def _history(lock: Lock) -> list[MatchSpec]:
     The held ranges are included because the classic solver's `update --all` reads them there, and not in the pins.
     """
     names = {package.name for package in lock.managed_by("conda")}
-    specs = [*map(MatchSpec, sorted(supporting(lock))), *map(record.spec_of, conda_holds(lock))]
+    specs = [*map(MatchSpec, sorted(stack_support_packages(lock))), *map(record.spec_of, conda_holds(lock))]
     specs += [spec for spec in map(MatchSpec, lock.request.specs) if not framework_of(spec.name)]
     return merge(spec for spec in specs if spec.name in names)

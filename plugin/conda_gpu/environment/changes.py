@@ -39,7 +39,7 @@ class Changes:
         return tuple(package for package in self.add if package.manager == manager)
 
 
-def replacement(add: tuple[Package, ...], prefix: Path, earlier: Lock | None, index: WheelIndex) -> Changes:
+def plan_replacement(add: tuple[Package, ...], prefix: Path, earlier: Lock | None, index: WheelIndex) -> Changes:
     """Return the changes that put these packages in the place of all that an environment holds."""
     try:
         installed = read_installed(prefix)
@@ -49,7 +49,7 @@ def replacement(add: tuple[Package, ...], prefix: Path, earlier: Lock | None, in
     return Changes(add, own_builds=own_builds.find(installed, earlier, index, installed.wheels))
 
 
-def changes(
+def plan_changes(
     lock: Lock,
     installed: Installed,
     earlier: Lock | None,

@@ -93,14 +93,14 @@ def _other_kernels(prefix: Path, python: Path, home: Path) -> set[str]:
     names = set()
     for data in data_folders(prefix):
         for folder in _listing(data / "kernels"):
-            if (folder.parent == home or spec_in(folder)) and not _starts(folder, python):
+            if (folder.parent == home or read_kernelspec(folder)) and not _starts(folder, python):
                 names.add(folder.name.lower())
     return names
 
 
 def register(kernel: Kernel, variables: Mapping[str, str]) -> None:
     """Write the kernelspec, keeping the user's edits to an earlier one. `variables` are those that activation sets."""
-    earlier = spec_in(kernel.folder)
+    earlier = read_kernelspec(kernel.folder)
     spec = {
         "argv": [str(kernel.python), *_ARGUMENTS],
         "display_name": kernel.display_name,
@@ -133,7 +133,7 @@ def repoint(old: Path, new: Path) -> list[Path]:
     """Point our kernels at an environment's new place, and return their folders. Their names stay, for notebooks."""
     folders = _registered_for(old)
     for folder in folders:
-        spec = spec_in(folder)
+        spec = read_kernelspec(folder)
         program = Path(spec["argv"][0])
         spec["argv"][0] = str(new / ("bin" if program.parent.name == "bin" else "") / program.name)
         if spec.get("display_name") in (f"Python ({old.name})", f"Python ({old})"):
@@ -144,10 +144,10 @@ def repoint(old: Path, new: Path) -> list[Path]:
 
 def unregister(prefix: Path) -> list[Path]:
     """Remove our kernels whose Python has gone from `prefix`, and return their folders."""
-    folders = [folder for folder in _registered_for(prefix) if not Path(spec_in(folder)["argv"][0]).exists()]
+    folders = [folder for folder in _registered_for(prefix) if not Path(read_kernelspec(folder)["argv"][0]).exists()]
     for folder in folders:
         file = folder / "kernel.json"
-        if _is_edited(spec_in(folder), prefix):  # Under another name, Jupyter no longer lists it.
+        if _is_edited(read_kernelspec(folder), prefix):  # Under another name, Jupyter no longer lists it.
             names = (file.with_name(f"kernel.removed-{number}.json") for number in count(1))
             file.rename(next(name for name in names if not name.exists()))
         else:
@@ -160,7 +160,7 @@ def unregister(prefix: Path) -> list[Path]:
 def _registered_for(prefix: Path) -> list[Path]:
     found = []
     for folder in _listing(_user_folder() / "kernels"):
-        ours = "conda_gpu_variables" in _table_in(spec_in(folder), "metadata")
+        ours = "conda_gpu_variables" in _table_in(read_kernelspec(folder), "metadata")
         if ours and (_starts(folder, prefix / "bin/python") or _starts(folder, prefix / "python.exe")):
             found.append(folder)
     return found
@@ -192,7 +192,7 @@ def _listing(folder: Path) -> list[Path]:
     return []
 
 
-def spec_in(folder: Path) -> dict[str, Any]:
+def read_kernelspec(folder: Path) -> dict[str, Any]:
     """Return the kernelspec in a folder, or an empty dict if it has no readable one."""
     with suppress(OSError, ValueError):
         spec = json.loads((folder / "kernel.json").read_bytes())
@@ -203,7 +203,7 @@ def spec_in(folder: Path) -> dict[str, Any]:
 
 def _starts(folder: Path, python: Path) -> bool:
     """Tell whether a kernel starts `python`. Folders are compared, because two Pythons may be links to one file."""
-    argv = spec_in(folder).get("argv")
+    argv = read_kernelspec(folder).get("argv")
     if not (isinstance(argv, list) and argv):
         return False
     program = Path(str(argv[0]))

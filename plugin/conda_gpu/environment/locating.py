@@ -20,7 +20,7 @@ from ..wheels import Target, WheelIndex, is_cached
 from .fetching import check_addresses, fetch_wheels
 
 
-def located(lock: Lock, beside: Path, index: WheelIndex) -> tuple[Package, ...]:
+def locate_files(lock: Lock, beside: Path, index: WheelIndex) -> tuple[Package, ...]:
     """Return the lock's packages, each with the nearest address that has the same file.
 
     `beside` is the lock's folder, which is looked in first. A download's hash is checked wherever it comes from.
@@ -45,7 +45,7 @@ def located(lock: Lock, beside: Path, index: WheelIndex) -> tuple[Package, ...]:
     return tuple(found)
 
 
-def gather(lock: Lock, packages: Sequence[Package], folder: Path, index: WheelIndex) -> Lock:
+def download_to_folder(lock: Lock, packages: Sequence[Package], folder: Path, index: WheelIndex) -> Lock:
     """Fill a folder with a lock's files, from the addresses in `packages`. Return the lock with every hash."""
     check_addresses(packages, index)
     hashed = {}

@@ -12,7 +12,7 @@ from conda.base.context import context
 from ..conflicts import UNSUPPORTED
 from ..environment import building, fetching
 from ..environment.changes import Changes
-from ..environment.changing.site import TargetPrefix
+from ..environment.changing.target import TargetPrefix
 from ..environment.kernels import Kernel
 from ..environment.layout import Layout
 from ..environment.scanning import installed_conflicts
@@ -50,7 +50,7 @@ def claimed(prefix: Path, console: Console) -> Iterator[TargetPrefix]:
         with target.claimed():
             yield target
         return
-    if warning := target.unfinished():
+    if warning := target.unfinished_warning():
         console.warn(warning)
     yield target
 

@@ -13,7 +13,7 @@ from ..catalogue.ranges import contains
 from ..conda_api.dependencies import dependency_names
 from ..conda_api.installed import Installed
 from ..conda_api.records import as_record
-from ..environment.building import supporting
+from ..environment.building import stack_support_packages
 from ..facts.packages import uses_cuda
 from ..model import Lock, Request, RequestEntry
 from ..solver.problem import Preferred, Problem
@@ -83,7 +83,7 @@ def _added_by_hand(installed: Installed, lock: Lock | None, own_wheels: Sequence
     specs = [name for name in installed.records if name not in dependencies and not name.startswith("_")]
     # An exact build in the history is a trace of an explicit install, and not the user's choice.
     specs += [name if "build" in spec else str(spec) for name, spec in installed.history.items()]
-    for_the_stack = supporting(lock) if lock else frozenset()
+    for_the_stack = stack_support_packages(lock) if lock else frozenset()
     # The stack's own versions are preferred and not required. In an environment made by hand, they may be the fault.
     for item in items_of(specs, own_wheels):
         if item.role == "other" and item.name not in for_the_stack:

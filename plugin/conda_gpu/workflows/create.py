@@ -10,8 +10,8 @@ from conda.base.context import context
 
 from ..conda_api import prefixes
 from ..environment import locating
-from ..environment.changes import Changes, replacement
-from ..environment.changing.site import TargetPrefix
+from ..environment.changes import Changes, plan_replacement
+from ..environment.changing.target import TargetPrefix
 from ..errors import Alternative, Cause, Refusal
 from ..model import Lock, Machine, Package
 from ..projects.inputs import Inputs
@@ -52,7 +52,7 @@ def create(prefix: Path, inputs: Inputs, files: LockFiles, options: Options, *, 
             plan = variables.with_values(plan, target.prefix, options.console)
         changes = Changes(packages)
         if target.occupied and not context.dry_run:
-            changes = replacement(packages, target.prefix, _earlier_lock(target.prefix), planner.index)
+            changes = plan_replacement(packages, target.prefix, _earlier_lock(target.prefix), planner.index)
         return apply(target, plan, changes, planner.index, options)
 
 
@@ -65,7 +65,9 @@ def download(folder: Path, inputs: Inputs, files: LockFiles, options: Options) -
         options.console.show_plan(plan, None)
         if context.dry_run:
             return Downloaded(plan, Changes(packages), None)
-        if locks := lockfiles.beside_downloads(locating.gather(plan.lock, packages, folder, planner.index), path):
+        if locks := lockfiles.beside_downloads(
+            locating.download_to_folder(plan.lock, packages, folder, planner.index), path
+        ):
             lockfiles.write({path: lockfiles.text_of(locks, folder)})
         return Downloaded(plan, Changes(packages), path)
 
@@ -97,7 +99,7 @@ def _plan(
     name, plan = lock_choice.choose(planner, files, machines)
     if context.dry_run:
         return plan, plan.lock.packages
-    return plan, locating.located(plan.lock, Path(name).parent, planner.index)
+    return plan, locating.locate_files(plan.lock, Path(name).parent, planner.index)
 
 
 def _earlier_lock(prefix: Path) -> Lock | None:

@@ -45,7 +45,7 @@ def with_environment_name(finding: Finding, exam: Exam | None) -> Finding:
 
 def check_report_path(name: str) -> None:
     """Refuse to write a report over a file that is not an earlier report."""
-    if os.path.lexists(name) and not read_text(name, limit=_REPORT_LIMIT).startswith(report.OPENING):
+    if os.path.lexists(name) and not read_text(name, limit=_REPORT_LIMIT).startswith(report.HEADER):
         raise Refusal(Cause.BAD_INPUT, f"{name} exists and is no report. Name another file.")
 
 

@@ -17,8 +17,8 @@ from ..catalogue.ranges import series
 from ..conda_api import prefixes
 from ..conda_api.installed import Installed, read_installed
 from ..environment import building
-from ..environment.changes import changes
-from ..environment.changing.site import TargetPrefix
+from ..environment.changes import plan_changes
+from ..environment.changing.target import TargetPrefix
 from ..environment.guard.pins import user_pins
 from ..errors import Alternative, Cause, Refusal
 from ..explain import warnings
@@ -57,7 +57,7 @@ def install(prefix: Path, inputs: Inputs, options: Options, damaged: Collection[
             if lock:
                 plan = _with_inherited(plan, lock)
             plan = replace(plan, warnings=(*lock_warnings, *plan.warnings, *_lost_wheels(plan.lock, installed)))
-            found = changes(plan.lock, installed, lock, planner.index, inputs.named_packages(), damaged)
+            found = plan_changes(plan.lock, installed, lock, planner.index, inputs.named_packages(), damaged)
             return apply(target, plan, found, planner.index, options)
 
 

@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from ...environment.kernels import PACKAGE, data_folders, spec_in
+from ...environment.kernels import PACKAGE, data_folders, read_kernelspec
 from ...errors import Cause, as_typed
 from ...model import Finding
 from ..exam import Exam, Results
@@ -15,7 +15,7 @@ from ..exam import Exam, Results
 def check_kernels(exam: Exam) -> Results:
     for folder in data_folders(exam.subject.prefix):
         for file in sorted(folder.glob("kernels/*/kernel.json")):
-            spec = spec_in(file.parent)
+            spec = read_kernelspec(file.parent)
             # Jupyter skips a kernel that it cannot read.
             with suppress(LookupError, TypeError):
                 program = Path(spec["argv"][0])

@@ -1,7 +1,7 @@
 """Prints, as JSON, what this Python would import and load. It imports no framework, and runs on Python 3.5 and up.
 
-python look.py modules NAME...
-python look.py cudnn PATH
+python inspect_python.py modules NAME...
+python inspect_python.py cudnn PATH
 """
 
 import importlib.util

@@ -40,7 +40,7 @@ class TargetPrefix:
             return any(path != self.work for path in self.work.parent.iterdir())
         return bool(names)
 
-    def unfinished(self) -> str | None:
+    def unfinished_warning(self) -> str | None:
         """Describe a change that is under way or was interrupted. Nothing is touched."""
         state = Log(self.prefix / FOLDER).state
         option = prefixes.as_option(self.prefix)
