@@ -65,7 +65,7 @@ def main(arguments: list[str]) -> int:
     # An active conda's variables would point ours at its own base.
     variables = {k: v for k, v in os.environ.items() if k not in ("CONDA_EXE", "CONDA_PYTHON_EXE", "CONDA_ROOT")}
     variables["PATH"] = os.pathsep.join([*map(str, folders), os.environ.get("PATH", "")])
-    variables.pop("PYTHONDONTWRITEBYTECODE", None)  # Every test starts conda, which would be compiled each time.
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)  # Otherwise each new conda process compiles conda again.
     try:
         prepare(prefix, CONDAS[kind], python, variables, for_tests=command != "run")
     except subprocess.CalledProcessError as error:
