@@ -7,7 +7,7 @@ package:
   name: conda-gpu
   version: ${{ version }}
 
-# For conda-forge, give the `url` and `sha256` of the released sdist: see docs/releasing.md.
+# For conda-forge, give the `url` and `sha256` of the released sdist: see docs/contributing.md.
 source:
   path: ../..
 

@@ -1,4 +1,4 @@
-"""Explains a log or a pasted error. docs/signatures.md describes the data files that it uses."""
+"""Explains a log or a pasted error. docs/catalogue.md describes the data files that it uses."""
 
 from __future__ import annotations
 

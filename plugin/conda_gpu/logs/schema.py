@@ -18,7 +18,7 @@ _Model = TypeVar("_Model")
 
 
 class SignatureRow(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """One `[[signature]]` table. docs/signatures.md describes the keys."""
+    """One `[[signature]]` table. docs/catalogue.md describes the keys."""
 
     id: str
     examples: tuple[str, ...]
