@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import io
 import json
+import logging
 import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import redirect_stdout
+from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from inspect import signature
 from pathlib import Path
@@ -64,7 +65,7 @@ def solve(
     if kept and not new and _is_complete(kept):
         return tuple(kept.values())
     python = {name: str(merged[name].version) for name in _PYTHON if name in merged and merged[name].version}
-    with tempfile.TemporaryDirectory() as prefix, redirect_stdout(io.StringIO()):
+    with tempfile.TemporaryDirectory() as prefix, _quietly():
         _write_prefix(Path(prefix), kept, wanted, [spec for spec in merged.values() if spec not in new])
         # A solver must be asked for something.
         asked = new
@@ -72,6 +73,22 @@ def solve(
             asked = [MatchSpec(name="pip", version=f"=={kept['pip'].version}")]
         attempts = _attempts(index, python, frozen_first=bool(kept), explain=explain)
         return _first_solution(index, prefix, asked, attempts, wanted, merged.keys())
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Hide the solver's progress, and the traceback that libmamba logs when it can give only a short explanation."""
+
+    def has_no_traceback(record: logging.LogRecord) -> bool:
+        return not record.exc_info
+
+    logger = logging.getLogger("conda.conda_libmamba_solver.solver")
+    logger.addFilter(has_no_traceback)
+    try:
+        with redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        logger.removeFilter(has_no_traceback)
 
 
 def _write_prefix(prefix: Path, kept: Mapping[str, PackageRecord], wanted: set[str], pins: list[MatchSpec]) -> None:

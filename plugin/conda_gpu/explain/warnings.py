@@ -11,6 +11,7 @@ from ..catalogue.drivers import is_jetson
 from ..catalogue.frameworks import Build, framework_of, rows_for
 from ..catalogue.ranges import contains
 from ..errors import Cause
+from ..facts.packages import is_runtime
 from ..model import Lock, Machine
 from ..solver.implied import gpu_items
 from ..solver.problem import Outcome, Problem, Solution
@@ -34,7 +35,8 @@ def of_solution(outcome: Outcome, solution: Solution) -> Iterator[str]:
         if item.key not in installed:
             yield f"{item.text} is not installed, since this release of the framework brings its own."
     for item in gpu_items(problem):
-        yield f"{item.name} gets a CUDA that fits. Its own GPU code is unverified until it is installed."
+        if not is_runtime(installed[item.project]):
+            yield f"{item.name} gets a CUDA that fits. Its own GPU code is unverified until it is installed."
     for conflict in outcome.conflicts:
         if conflict.cause is Cause.DOWNLOAD_FAILED:
             yield f"Only conda's builds were considered. {sentence(conflict)}"
