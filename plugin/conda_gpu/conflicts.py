@@ -149,6 +149,18 @@ class OldDriver(Detail, frozen=True):
     compiles_for: Gpu | None = None
 
 
+class Defective(Detail, frozen=True):
+    subject: str
+    what: str
+
+
+class WrongFramework(Detail, frozen=True):
+    subject: str
+    build: Build
+    #: The versions that the subject works with. None where the version is right, and it needs the wheel of it.
+    versions: str | None
+
+
 class NoAvx(Detail, frozen=True):
     subject: str
 

@@ -9,9 +9,11 @@ from collections.abc import Iterator, Sequence
 
 from .catalogue import cuda as catalogue
 from .catalogue.drivers import driver_runs, minimum_driver
+from .catalogue.frameworks import Build, applies
 from .catalogue.ranges import ANY, contains, order, overlap, series
 from .conflicts import (
     Conflict,
+    Defective,
     KnownToFail,
     NoAvx,
     NoCode,
@@ -20,6 +22,7 @@ from .conflicts import (
     OldDriver,
     OldGlibc,
     UnknownToCompiler,
+    WrongFramework,
     WrongRuntime,
     most_serious,
     nearest_miss,
@@ -34,11 +37,15 @@ def conflicts(packages: Sequence[GpuFacts], runtime: Libraries, machines: Sequen
     `runtime` has the versions of CUDA and cuDNN that they will load. With no CUDA in it, only their own code is judged.
     """
     cuda = series(runtime.cuda) if runtime.cuda else None
+    for facts in packages:
+        if facts.defect:
+            yield Conflict(Cause.NO_GPU_BUILD, Defective(facts.title, facts.defect))
     for machine in machines:
         for facts in packages:
             yield from _code_conflicts(facts, cuda, machine)
             yield from system_conflicts(facts, machine)
-            if cuda and facts.needs.cuda:
+            yield from _static_runtime_conflicts(facts, machine)
+            if cuda and any(facts.needs):
                 yield from _version_conflicts(facts, cuda, runtime.cudnn)
                 yield from _runtime_conflicts(cuda, runtime.cudnn if facts.needs.cudnn else None, machine, facts)
         if cuda:
@@ -64,6 +71,19 @@ def conflict_on_any_runtime(facts: GpuFacts, machines: Sequence[Machine]) -> Con
     if not found:
         return Conflict(Cause.CONFLICT, NoSuchCudnn(facts.needs.cudnn or ANY, facts.needs.cuda or ANY))
     return nearest_miss(found)
+
+
+def framework_conflict(facts: GpuFacts, builds: Sequence[Build]) -> Conflict | None:
+    """Return why a package does not work with these builds of the frameworks, or None if it does."""
+    wanted = facts.built_for
+    for build in builds:
+        if wanted is None or build.framework.name != wanted.framework:
+            continue
+        if not contains(wanted.versions, build.version):
+            return Conflict(Cause.CONFLICT, WrongFramework(facts.title, build, wanted.versions))
+        if wanted.links and build.manager == "conda" and applies(build.framework.conda_abi_differs, build.version):
+            return Conflict(Cause.CONFLICT, WrongFramework(facts.title, build, None))
+    return None
 
 
 def system_conflicts(facts: GpuFacts, machine: Machine) -> Iterator[Conflict]:
@@ -101,6 +121,13 @@ def _code_conflicts(facts: GpuFacts, cuda: str | None, machine: Machine) -> Iter
             yield from _ptx_conflicts(facts, gpu, machine)
 
 
+def _static_runtime_conflicts(facts: GpuFacts, machine: Machine) -> Iterator[Conflict]:
+    cuda = facts.static_cuda
+    if cuda and machine.driver and not driver_runs(machine, cuda, full=False):
+        needed = _minimum_driver(machine, cuda, full=False)
+        yield Conflict(Cause.DRIVER_TOO_OLD, OldDriver(f"CUDA {cuda}", needed, machine.driver, facts.title))
+
+
 def _ptx_conflicts(facts: GpuFacts, gpu: Gpu, machine: Machine) -> Iterator[Conflict]:
     for code in facts.code:
         cuda = code.driver_cuda(gpu.capability)
@@ -111,7 +138,7 @@ def _ptx_conflicts(facts: GpuFacts, gpu: Gpu, machine: Machine) -> Iterator[Conf
 
 
 def _subject(facts: GpuFacts, code: GpuCode) -> str:
-    if code.filename in (None, facts.title):
+    if code.filename in (None, "", facts.title):
         return facts.title
     return f"{code.filename} in {facts.title}"
 

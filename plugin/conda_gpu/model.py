@@ -164,6 +164,16 @@ class KnownFailure(NamedTuple):
     limited: bool
 
 
+class BuiltFor(NamedTuple):
+    """The framework that a package runs on."""
+
+    framework: str
+    #: The range of the framework's versions that it works with.
+    versions: str
+    #: Its binaries link to the framework's.
+    links: bool
+
+
 @dataclass(frozen=True)
 class GpuFacts:
     """What one package file needs in order to use a GPU, and what it gives to others."""
@@ -191,6 +201,15 @@ class GpuFacts:
     #: The oldest glibc that it runs on, where its metadata does not say.
     glibc: str | None = None
     failures: tuple[KnownFailure, ...] = ()
+    #: The CUDA whose runtime is linked into it. The driver must run that, whatever the environment holds.
+    static_cuda: str | None = None
+    built_for: BuiltFor | None = None
+    #: Why it cannot work on any GPU, as the rest of a sentence that starts with its title.
+    defect: str | None = None
+    #: The names under which a wheel is imported.
+    modules: tuple[str, ...] = ()
+    #: A wheel's libraries that use CUDA, by their paths from site-packages.
+    binaries: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

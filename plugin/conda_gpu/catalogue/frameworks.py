@@ -72,6 +72,7 @@ class Framework(Row, frozen=True, eq=False, dict=True, kw_only=True):
     keras_backend: str | None = None
     toolkit_variable: str | None = None
     binaries: tuple[str, ...]
+    extension_links: tuple[str, ...] = ()
     build_info: str | None = None
     self_test: rows.SelfTestTitles
 
@@ -82,6 +83,7 @@ class Framework(Row, frozen=True, eq=False, dict=True, kw_only=True):
 
     # Each of these is the range of versions for which it is true.
     bundles_runtime: str | None = None
+    conda_abi_differs: str | None = None
     has_extra: str | None = None
     links_driver: str | None = None
     needs_libdevice: str | None = None

@@ -142,6 +142,20 @@ def _(detail: c.OldDriver, conflict: Conflict) -> str:
 
 
 @_words.register
+def _(detail: c.Defective, conflict: Conflict) -> str:
+    return f"{detail.subject} {detail.what}"
+
+
+@_words.register
+def _(detail: c.WrongFramework, conflict: Conflict) -> str:
+    if detail.versions is None:
+        return f"{detail.subject} was built for the wheel of {detail.build}, and cannot link to conda's build"
+    return (
+        f"{detail.subject} was built for {detail.build.framework.title} {detail.versions}, and not for {detail.build}"
+    )
+
+
+@_words.register
 def _(detail: c.NoAvx, conflict: Conflict) -> str:
     return f"the wheel of {detail.subject} needs a processor with AVX"
 

@@ -46,7 +46,7 @@ def with_facts(lock: Lock) -> Lock:
     """Give each package the best facts at hand.
 
     Today's catalogue may know of failures that were found after the lock was made, so it comes first. The lock's own
-    facts count for a file that today's catalogue does not know.
+    facts count where they were read from the file, or where today's catalogue does not know it.
     """
     of_frameworks = {}
     for stack in lock.stacks:
@@ -57,7 +57,9 @@ def with_facts(lock: Lock) -> Lock:
     def best(package: Package) -> GpuFacts | None:
         stored = package.facts
         current = of_frameworks.get((package.manager, package.name)) or facts_of_other(package)
-        if stored and stored.evidence != "metadata" and (current is None or current.evidence == "metadata"):
+        if stored and stored.evidence == "binary" and not framework_of(package.name):
+            return stored
+        if stored and stored.evidence == "catalogue" and (current is None or current.evidence == "metadata"):
             return stored
         return current
 
@@ -77,6 +79,11 @@ def gpu_packages(lock: Lock) -> list[Package]:
         for package in lock.managed_by("conda")
         if package.name in asked and not framework_of(package.name) and package.facts and package.facts.needs.cuda
     ]
+
+
+def gpu_wheels(lock: Lock) -> list[Package]:
+    """Return the wheels, other than a framework's own, that use the GPU or extend a framework."""
+    return [package for package in lock.managed_by("pip") if package.facts and package.facts.modules]
 
 
 def runtime_in(packages: Sequence[Package], builds: Sequence[Build]) -> Libraries:

@@ -5,12 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..catalogue import cuda
+from ..catalogue.gpu_packages import gpu_package
 from ..catalogue.library_code import exempt
 from ..catalogue.measured import measurement
 from ..catalogue.ranges import ANY, series
 from ..catalogue.scanned_code import ScannedCode
 from ..conda_api.dependencies import CondaPackage, needs
 from ..model import GpuFacts, Libraries, Package
+
+_PLATFORM_TAGS = {"win": "win-64", "aarch64": "linux-aarch64"}
 
 
 def uses_cuda(package: CondaPackage) -> bool:
@@ -26,6 +29,8 @@ def declared_needs(package: CondaPackage) -> Libraries:
 
 def facts_of(package: Package) -> GpuFacts | None:
     """Return what a package's metadata says, with the GPU code of that very file if the catalogue has measured it."""
+    if package.manager == "pip" and (of_row := row_facts(package)):
+        return of_row
     facts = GpuFacts(f"{package.name} {package.version}", "metadata", provides=provided_by(package))
     is_nvidias = is_runtime(package)
     if package.manager == "conda" and uses_cuda(package) and not is_nvidias:
@@ -38,6 +43,17 @@ def facts_of(package: Package) -> GpuFacts | None:
     if any(facts.needs) or any(facts.provides):
         return facts
     return None
+
+
+def row_facts(wheel: Package) -> GpuFacts | None:
+    """Return what the catalogue's rows say of a wheel. One with a label such as +cu126 is another build."""
+    known = gpu_package(wheel.name)
+    if known is None or "+" in wheel.version:
+        return None
+    tag = wheel.filename.rpartition("-")[2]
+    platform = next((platform for word, platform in _PLATFORM_TAGS.items() if word in tag), "linux-64")
+    row = known.release(wheel.version, platform)
+    return known.facts(wheel.name, wheel.version, row) if row else None
 
 
 def provided_by(package: Package) -> Libraries:

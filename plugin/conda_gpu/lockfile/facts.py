@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from msgspec.structs import astuple
+
 from ..catalogue.code import Code
 from ..catalogue.library_code import LibraryCode, Targets
 from ..catalogue.ranges import contains, order
 from ..catalogue.scanned_code import ScannedCode
-from ..model import Capability, GpuCode, GpuFacts, KnownFailure, Libraries
-from .schema import BuildCodeRecord, FactsRecord, FailureRecord, LibraryCodeRecord
+from ..model import BuiltFor, Capability, GpuCode, GpuFacts, KnownFailure, Libraries
+from .schema import BuildCodeRecord, BuiltForRecord, FactsRecord, FailureRecord, LibraryCodeRecord
 
 #: The fields that have one name and one type in both forms.
-_PLAIN = tuple(set(FactsRecord.__struct_fields__) & set(GpuFacts.__dataclass_fields__) - {"code", "failures"})
+_PLAIN = tuple(
+    set(FactsRecord.__struct_fields__) & set(GpuFacts.__dataclass_fields__) - {"code", "failures", "built_for"}
+)
 
 
 def to_record(facts: GpuFacts) -> FactsRecord:
@@ -20,6 +24,7 @@ def to_record(facts: GpuFacts) -> FactsRecord:
         needs_cudnn=facts.needs.cudnn,
         provides_cuda=facts.provides.cuda,
         provides_cudnn=facts.provides.cudnn,
+        built_for=BuiltForRecord(*facts.built_for) if facts.built_for else None,
         failures=tuple(FailureRecord(*failure) for failure in facts.failures),
         **{name: getattr(facts, name) for name in _PLAIN},
     )
@@ -29,7 +34,8 @@ def from_record(record: FactsRecord) -> GpuFacts:
     """Read stored facts. Raise an error for a range or a list of targets that cannot be read."""
     failures = tuple(KnownFailure(each.cards, each.cuda, each.what, each.limited) for each in record.failures)
     ranges = [record.needs_cuda, record.needs_cudnn, *(text for each in failures for text in (each.cards, each.cuda))]
-    for versions in ranges:
+    built_for = BuiltFor(*astuple(record.built_for)) if record.built_for else None
+    for versions in (*ranges, built_for.versions if built_for else None):
         if versions is not None:
             contains(versions, "0")
     order(record.glibc or "0")
@@ -38,6 +44,7 @@ def from_record(record: FactsRecord) -> GpuFacts:
         needs=Libraries(record.needs_cuda, record.needs_cudnn),
         provides=Libraries(record.provides_cuda, record.provides_cudnn),
         failures=failures,
+        built_for=built_for,
         **{name: getattr(record, name) for name in _PLAIN},
     )
 

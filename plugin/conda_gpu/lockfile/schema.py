@@ -48,6 +48,12 @@ class FailureRecord(_Model, frozen=True):
     limited: bool = False
 
 
+class BuiltForRecord(_Model, frozen=True):
+    framework: Line
+    versions: Line
+    links: bool
+
+
 class FactsRecord(_Model, frozen=True):
     title: Line
     evidence: Evidence
@@ -65,6 +71,11 @@ class FactsRecord(_Model, frozen=True):
     needs_avx: bool = False
     glibc: Version | None = None
     failures: tuple[FailureRecord, ...] = ()
+    static_cuda: Annotated[str, Meta(pattern=r"\A\d{1,2}\.\d{1,2}\Z")] | None = None
+    built_for: BuiltForRecord | None = None
+    defect: Line | None = None
+    modules: tuple[Annotated[str, Meta(pattern=r"\A[A-Za-z_][A-Za-z0-9_.]*\Z")], ...] = ()
+    binaries: tuple[Line, ...] = ()
 
 
 class RequestRecord(_Model, frozen=True):

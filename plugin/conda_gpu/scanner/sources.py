@@ -15,7 +15,7 @@ from . import archives
 from .binary import read_binary
 from .window import Damaged, Window
 
-_is_library = re.compile(r"\.(?:so(?:\.\d+)*|dll|pyd)$", re.IGNORECASE).search
+is_library = re.compile(r"\.(?:so(?:\.\d+)*|dll|pyd)$", re.IGNORECASE).search
 
 
 def scan(path: str | os.PathLike[str]) -> tuple[LibraryCode, ...]:
@@ -40,10 +40,16 @@ def scan_files(paths: Iterable[str | os.PathLike[str]]) -> tuple[LibraryCode, ..
     """Scan the libraries among `paths`, as `scan` does. A file with several paths is read once, under the first."""
     files: dict[str, Path] = {}
     for path in map(Path, paths):
-        if _is_library(path.name):
+        if is_library(path.name):
             with _refusing_errors(path):
                 files.setdefault(os.path.realpath(path), path)
     return _cuda_libraries(_read_file(path, str(path)) for path in files.values())
+
+
+def scan_member(path: Path, name: str) -> LibraryCode | None:
+    """Scan one file of an unpacked archive, which has `name` there. Return None if it is neither ELF nor PE."""
+    with _refusing_errors(name), path.open("rb") as stream:
+        return read_binary(name, Window(stream, _regular_file_size(path), seek=True))
 
 
 def _cuda_libraries(libraries: Iterable[LibraryCode | None]) -> tuple[LibraryCode, ...]:
@@ -56,7 +62,7 @@ def _libraries_in(folder: Path) -> Iterator[Path]:
         raise error
 
     for parent, _, names in os.walk(folder, onerror=fail):
-        for name in filter(_is_library, names):
+        for name in filter(is_library, names):
             path = Path(parent, name)
             if not path.is_symlink():
                 yield path
@@ -72,7 +78,7 @@ def _read_file(path: Path, name: str) -> LibraryCode | None:
 def _read_archive(path: Path) -> Iterator[LibraryCode | None]:
     _regular_file_size(path)
     try:
-        for name, stream, size in archives.members(path, _is_library):
+        for name, stream, size in archives.members(path, is_library):
             with _refusing_errors(f"{name} in {path}"):
                 library = read_binary(name, Window(stream, size))
             yield library
