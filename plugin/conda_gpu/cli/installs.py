@@ -52,7 +52,7 @@ def document(applied: Applied) -> dict[str, Any]:
 
 
 def _show_verdict(verdict: Verdict) -> None:
-    work = [step for step in verdict.proven if step.startswith(("training", "compiling"))]
+    work = [step for step in verdict.proven if step.startswith(("training", "compiling", "running"))]
     passed = "; ".join(work) or "all that needs no driver"
     headlines = {
         "passed": f"The self-test passed: {passed}.",

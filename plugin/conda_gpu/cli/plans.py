@@ -8,8 +8,11 @@ from typing import Any
 from conda.base.context import context
 from conda.utils import human_bytes
 
+from .. import fit
+from ..catalogue.cuda import runtime_of
 from ..documents import to_document
 from ..environment.changes import Changes
+from ..facts.locks import gpu_packages, gpu_wheels
 from ..workflows.planning import Plan
 from . import machines, output
 
@@ -21,6 +24,7 @@ def plan_document(plan: Plan, changes: Changes) -> dict[str, Any]:
         "machines": [to_document(machine) for machine in lock.machines],
         "python": lock.python,
         "frameworks": [asdict(stack) for stack in lock.stacks],
+        "gpu_packages": _gpu_packages(plan),
         "packages": [
             {"name": p.name, "version": p.version, "build": p.build, "manager": p.manager, "size": p.size}
             for p in sorted(lock.packages, key=lambda package: package.name)
@@ -28,10 +32,36 @@ def plan_document(plan: Plan, changes: Changes) -> dict[str, Any]:
         "added": sorted(package.name for package in changes.add),
         "removed": sorted({*changes.unlink, *changes.uninstall}),
         **({"deferred": list(map(str, lock.deferred))} if lock.deferred else {}),
+        **({"unread": list(plan.unread)} if plan.unread else {}),
         "reasons": [str(reason) for reason in plan.reasons],
         "advice": list(plan.advice),
         "warnings": list(plan.warnings),
     }
+
+
+def _gpu_packages(plan: Plan) -> list[dict[str, Any]]:
+    """Describe each package with GPU code or needs, other than the frameworks and NVIDIA's libraries."""
+    lock = plan.lock
+    cuda = runtime_of(lock)[0]
+    if not cuda:
+        return []
+    found = []
+    for package in (*gpu_packages(lock), *gpu_wheels(lock)):
+        facts = package.facts
+        assert facts
+        # A package with no code that we know of rests on the libraries that it loads, which have machine code.
+        kernels = fit.kernels(facts, lock.machines) if facts.code or facts.cpu_build else "native"
+        own_cuda = None if facts.cpu_build else facts.static_cuda or cuda
+        found.append(
+            {
+                "name": package.name,
+                "version": package.version,
+                "cuda": own_cuda,
+                "kernels": kernels,
+                "evidence": facts.evidence,
+            }
+        )
+    return found
 
 
 def show_plan(plan: Plan, changes: Changes | None, download_bytes: int = 0) -> None:

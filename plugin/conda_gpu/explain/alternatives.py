@@ -50,7 +50,8 @@ def nearest_request(outcome: Outcome, conflict: Conflict) -> list[Alternative]:
 
 def summary(solution: Solution) -> str:
     """Name what a solution holds, as in `TensorFlow 2.10.1 on Python 3.10`."""
-    stack = " with ".join(map(str, solution.builds))
+    wheels = [package.facts.title for package in solution.packages if package.facts and package.facts.modules]
+    stack = " with ".join([*map(str, solution.builds), *wheels])
     if not stack and solution.runtime:
         stack = f"CUDA {solution.runtime.cuda}"
     return f"{stack} on Python {solution.python}" if stack else f"Python {solution.python}"
@@ -172,7 +173,12 @@ def _specs(before: ParsedRequest, solved: ParsedRequest, solution: Solution, nam
             specs.append(f"{build.framework.name}={build.release.series}")
     specs += [text for text in solved.source.specs if text != "cuda-version"]
     has_cuda_pin = any(text != "cuda-version" for text in solved.texts("cuda"))
-    if solution.runtime and not solution.builds and not has_cuda_pin:
+    if (
+        solution.runtime
+        and not solution.builds
+        and not has_cuda_pin
+        and (solved.of("cuda") or before.of("cuda", "cudnn"))
+    ):
         specs.append(f"cuda-version={solution.runtime.cuda}")
     if before.of("python") and not solved.of("python"):
         specs.append(f"python={solution.python}")

@@ -58,6 +58,12 @@ def why_not_newer(release: str, obstacle: Conflict) -> str | None:
             return f"{release} is known to fail on the {gpu.name}"
         case c.NoGpuBuild(platform=platform):
             return f"the last with a GPU build for {platform}"
+        case c.WrongRuntime(library=library, needed=needed):
+            return f"{release} needs {library} {needed}"
+        case c.WrongFramework(build=build):
+            return f"the newest that was built for {build}"
+        case c.Defective():
+            return f"{release} cannot use a GPU"
         case c.NoAvx():
             return f"{release} needs a processor with AVX"
         case c.OldGlibc(needed=str(needed)):
@@ -173,7 +179,8 @@ def _(detail: c.NoSuchCudnn, conflict: Conflict) -> str:
 
 @_words.register
 def _(detail: c.WrongRuntime, conflict: Conflict) -> str:
-    return f"{detail.subject} needs {detail.library} {detail.needed}, and has {detail.present or 'none'}"
+    holder = f"{_builds(conflict)} has" if conflict.builds else "has"
+    return f"{detail.subject} needs {detail.library} {detail.needed}, and {holder} {detail.present or 'none'}"
 
 
 @_words.register

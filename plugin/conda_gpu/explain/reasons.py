@@ -15,7 +15,7 @@ from ..catalogue.ranges import ANY, order, overlap, series
 from ..conflicts import Conflict
 from ..errors import Cause
 from ..facts import survey
-from ..model import Libraries
+from ..model import GpuFacts, Libraries, Package
 from ..solver.implied import gpu_items
 from ..solver.problem import Outcome, Runtime, Solution
 from ..solver.pythons import Pythons
@@ -53,6 +53,9 @@ class Explanation:
             yield Reason(build.framework.name, build.full_version, self._why_build(build))
         for item in gpu_items(self._problem):
             yield Reason(item.name, self._version(item.name), "the newest GPU build for this CUDA")
+        for package in solution.packages:
+            if solution.runtime and package.facts and package.facts.modules:
+                yield Reason(package.name, package.version, self._why_gpu_wheel(package))
         if solution.runtime:
             yield from self._runtime_reasons(solution.runtime)
         owners = {each.name: build for build in reversed(solution.builds) for each in build.framework.companions}
@@ -64,8 +67,8 @@ class Explanation:
             yield Reason("libpython", self._version("libpython"), "for programs that load Python, such as R")
         for build in solution.builds:
             for cap in build.caps:
-                if package := self._chosen.get(cap.requirement.name):
-                    yield Reason(package.name, package.version, f"must be {cap.requirement.specifier}: {cap.why}")
+                if capped := self._chosen.get(cap.requirement.name):
+                    yield Reason(capped.name, capped.version, f"must be {cap.requirement.specifier}: {cap.why}")
 
     def advice(self) -> Iterator[str]:
         """Yield what did not fit in a row: why a framework is there, and how to get a newer release of it."""
@@ -94,6 +97,9 @@ class Explanation:
         """Return the next release up, if the request would have taken it."""
         following = build.framework.next_release(build.release)
         wanted = self._request.about(build.framework).versions("framework")
+        anchor = self._problem.anchor
+        if anchor and anchor.framework is build.framework:
+            return None
         if following and overlap(wanted, f"{following.series}.*") and not self._is_preferred(build):
             return following
         return None
@@ -128,6 +134,9 @@ class Explanation:
     def _why_build(self, build: Build) -> str:
         if self._is_preferred(build):
             return self._unchanged
+        anchor = self._problem.anchor
+        if anchor and anchor.framework is build.framework:
+            return f"required by {anchor.name} {anchor.version}"
         if self._request.cpu:
             return "a CPU build, as requested"
         following = self._next_release(build)
@@ -144,10 +153,22 @@ class Explanation:
             return "the newest that goes with the other frameworks"
         return "the newest that fits"
 
+    def _why_gpu_wheel(self, package: Package) -> str:
+        if self._problem.preferred.wheels.get(package.name) == package.version:
+            return self._unchanged
+        if any(item.project == package.name and item.versions.startswith("==") for item in self._request.items):
+            return "as requested"
+        newer = self._solution.passed_over.get(package.name)
+        if newer is None or order(newer.version) < order(package.version):
+            return "the newest that fits"
+        return why_not_newer(newer.version, newer.conflict) or "the newest that fits"
+
     def _why_not_newer(self, release: str, obstacle: Conflict) -> str:
-        if reason := why_not_newer(release, obstacle):
+        if obstacle.stage != "judging" and (reason := why_not_newer(release, obstacle)):
             return reason
         blamed = [item for item in self._request.of("other") if item.project in obstacle.packages]
+        if obstacle.stage == "judging":
+            return f"the newest that goes with {obstacle.packages[0]}"
         if blamed:
             return f"the newest that goes with {blamed[0].text}"
         if obstacle.cause is Cause.CONFLICT:
@@ -158,7 +179,7 @@ class Explanation:
         return "this card" if sum(len(machine.gpus) for machine in self._problem.machines) == 1 else "a card"
 
     def _runtime_reasons(self, runtime: Runtime) -> Iterator[Reason]:
-        needs = RuntimeNeeds.of(self._solution.builds)
+        needs = RuntimeNeeds.of(self._solution.builds, self._wheels_with_needs())
         family = catalogue.family(runtime.cuda)
         yield Reason("CUDA", runtime.cuda, self._why_cuda(runtime, needs))
         if runtime.cudnn:
@@ -171,8 +192,13 @@ class Explanation:
             if name in self._chosen:
                 yield Reason(name, self._version(name), why)
 
+    def _wheels_with_needs(self) -> list[GpuFacts]:
+        facts = [package.facts for package in self._solution.packages if package.manager == "pip" and package.facts]
+        return [each for each in facts if any(each.needs)]
+
     def _users(self) -> str:
-        return " and ".join(build.framework.title for build in self._solution.builds) or "the request"
+        titles = [build.framework.title for build in self._solution.builds]
+        return " and ".join(titles or (facts.title for facts in self._wheels_with_needs())) or "the request"
 
     def _why_cuda(self, runtime: Runtime, needs: RuntimeNeeds) -> str:
         def is_supported(cuda: str) -> bool:

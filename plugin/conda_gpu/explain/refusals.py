@@ -25,7 +25,9 @@ def refusal(
     message = _message(outcome, conflict)
     separator = "\n" if "\n" in message else " "
     notes = map(Alternative, dict.fromkeys(_advice(outcome, conflict)))
-    return Refusal(conflict.cause, separator.join([message, *details]), [*nearest, *notes])
+    # In a plan, a library of the wrong version is a clash between the packages that were asked for.
+    cause = Cause.CONFLICT if conflict.cause is Cause.WRONG_LIBRARY else conflict.cause
+    return Refusal(cause, separator.join([message, *details]), [*nearest, *notes])
 
 
 def blamed_item(request: ParsedRequest, conflict: Conflict) -> Item | None:
@@ -39,7 +41,7 @@ def depends_on_builds(conflict: Conflict) -> bool:
     match conflict.detail:
         case c.CondaUnsolvable(beside_builds=False):
             return False
-        case c.OldGlibc() | c.NoCode() | c.OldDriver() if conflict.packages:
+        case c.OldGlibc() | c.NoCode() | c.OldDriver() | c.Defective() if conflict.packages:
             return False
     return bool(conflict.builds)
 
@@ -85,6 +87,8 @@ def _about_the_machine(problem: Problem, conflict: Conflict) -> Iterator[str]:
         for machine in problem.machines:
             for framework in frameworks:
                 yield from framework.hints(machine, conflict.cause)
+    if conflict.cause is Cause.SYSTEM_TOO_OLD and not any(machine.local for machine in problem.machines):
+        yield f"This plan is for glibc {problem.glibc}. If that machine has a newer one, give it with --glibc."
     for update in driver_advice(conflict, problem.machines):
         yield f"{update} No CUDA toolkit is needed."
     runs_on_cpu = not (conflict.packages or any(framework.gpu_only for framework in frameworks))

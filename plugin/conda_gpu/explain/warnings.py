@@ -5,15 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from .. import fit
 from ..catalogue import packages
 from ..catalogue.cuda import runtime_of
 from ..catalogue.drivers import is_jetson
-from ..catalogue.frameworks import Build, framework_of, rows_for
+from ..catalogue.frameworks import Build, rows_for
+from ..catalogue.gpu_packages import gpu_package
 from ..catalogue.ranges import contains
 from ..errors import Cause
 from ..facts.packages import is_runtime
 from ..model import Lock, Machine
-from ..solver.implied import gpu_items
+from ..solver.implied import gpu_items, unfitted_frameworks
 from ..solver.problem import Outcome, Problem, Solution
 from ..solver.pythons import Drawback, FeatureLost, Pythons
 from .conflicts import sentence
@@ -25,7 +27,7 @@ def of_solution(outcome: Outcome, solution: Solution) -> Iterator[str]:
     if solution.runtime:
         for build in solution.builds:
             yield from _of_build(problem, solution, build)
-        yield from _of_stray_frameworks(problem, solution)
+        yield from _of_other_packages(problem, solution)
     for drawback in Pythons(problem).drawbacks(solution.builds, solution.python):
         yield f"This environment has Python {solution.python}, and {drawback_clause(drawback)}."
     if problem.request.source.nvcc and problem.windows:
@@ -99,14 +101,14 @@ def _of_build(problem: Problem, solution: Solution, build: Build) -> Iterator[st
         yield f"This build of {build} is not in the catalogue, so its GPU code is unverified until it is installed."
 
 
-def _of_stray_frameworks(problem: Problem, solution: Solution) -> Iterator[str]:
-    """Warn of a framework that came in as a dependency, and was not fitted."""
-    expected = set(problem.request.frameworks)
+def _of_other_packages(problem: Problem, solution: Solution) -> Iterator[str]:
+    for framework in sorted(unfitted_frameworks(problem, solution), key=lambda each: each.name):
+        yield f"{framework.title} is only a dependency, not fitted to the card. Name {framework.name} to fit it."
     for package in solution.packages:
-        # TensorFlow 2.12 requires JAX, for a converter that runs on the CPU.
-        if framework_of(package.name) in problem.request.frameworks:
-            expected.update(filter(None, map(framework_of, package.dependencies)))
-    for package in solution.packages:
-        framework = framework_of(package.name)
-        if framework and framework not in expected:
-            yield f"{framework.title} is only a dependency, not fitted to the card. Name {framework.name} to fit it."
+        facts = package.facts
+        if not (facts and facts.modules):
+            continue
+        if facts.cpu_build and gpu_package(package.name):
+            yield f"{facts.title} has no GPU code of its own, so its own work runs on the CPU."
+        elif fit.kernels(facts, problem.machines) == "jit":
+            yield f"{facts.title} has only PTX for a card, which the driver compiles at first use. That start is slow."

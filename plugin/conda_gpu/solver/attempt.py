@@ -13,7 +13,7 @@ from ..catalogue import packages
 from ..catalogue.frameworks import Build
 from ..catalogue.ranges import ANY, NONE, from_pep440, intersect
 from ..wheels import Wanted
-from .problem import Runtime
+from .problem import PassedOver, Runtime
 
 
 @dataclass
@@ -30,6 +30,12 @@ class Attempt:
     limits: dict[str, str] = field(default_factory=dict)
     wanted: list[Wanted] = field(default_factory=list)
     constraints: list[Requirement] = field(default_factory=list)
+    #: The wheels that a GPU wheel stands in for.
+    replaced: list[str] = field(default_factory=list)
+    passed_over: dict[str, PassedOver] = field(default_factory=dict)
+
+    def add_specs(self, specs: Iterable[str]) -> None:
+        self.specs += map(MatchSpec, specs)
 
     def limit(self, names: Iterable[str], versions: str) -> None:
         """Narrow the range of some conda packages."""

@@ -77,7 +77,8 @@ class Backends:
                     problem.target(python),
                     attempt.wanted,
                     constraints=attempt.constraints,
-                    provided=dict.fromkeys(problem.request.source.from_source, "") | _provided(attempt, records),
+                    provided=dict.fromkeys([*problem.request.source.from_source, *attempt.replaced], "")
+                    | _provided(attempt, records),
                     preferred=problem.preferred.wheels,
                 )
             except Unresolvable as error:
@@ -139,7 +140,12 @@ class Backends:
 def _key(attempt: Attempt) -> tuple[object, ...]:
     """Return a key that is equal for attempts that ask the same of the solvers, as patch releases mostly do."""
     builds = [(build.framework, build.release, build.manager, build.local) for build in attempt.builds]
-    return *builds, attempt.python, *attempt.limits.items(), *map(str, (*attempt.specs, *attempt.constraints))
+    return (
+        *builds,
+        attempt.python,
+        *attempt.limits.items(),
+        *map(str, (*attempt.specs, *attempt.constraints, *attempt.replaced)),
+    )
 
 
 def _learn_limit(attempt: Attempt, error: Unresolvable) -> bool:

@@ -12,7 +12,8 @@ from conda.models.records import PackageRecord
 
 from .. import fit
 from ..catalogue.frameworks import Build, Framework
-from ..catalogue.ranges import ANY, order, pythons_in, series
+from ..catalogue.gpu_packages import gpu_package
+from ..catalogue.ranges import ANY, contains, order, overlap, pythons_in, series
 from ..conda_api.dependencies import name_in, needs
 from ..conflicts import Conflict
 from ..facts.builds import conda_build
@@ -48,6 +49,8 @@ def candidates(problem: Problem, framework: Framework, near: str | None = None) 
         found.append(Candidate(build, build.release.pythons, unavailable=unavailable))
     if framework in problem.ceiling:
         found = [each for each in found if order(each.build.release.series) <= order(problem.ceiling[framework])]
+    if problem.anchor and problem.anchor.framework is framework:
+        found = [each for each in found if _is_inside(each, problem.anchor.versions)]
     for candidate in _ranked(problem, framework, found, near):
         build = candidate.build
         # Reading a wheel's metadata takes a request to the index, so it waits until the candidate is reached.
@@ -64,9 +67,26 @@ def slowness(problem: Problem, candidate: Candidate) -> int:
     return ("native", "jit", "none").index(fit.kernels(candidate.build.facts, problem.machines))
 
 
+def _is_inside(candidate: Candidate, versions: str) -> bool:
+    build = candidate.build
+    # A build that is not available stands for its whole release.
+    return (
+        overlap(versions, f"{build.release.series}.*") if candidate.unavailable else contains(versions, build.version)
+    )
+
+
+def _prefers_wheel(problem: Problem, framework: Framework) -> bool:
+    """Say whether the request prefers the wheel, or has wheels that were built against it."""
+    if any(item.entry.prefer_wheel for item in problem.request.of("framework")):
+        return True
+    if problem.anchor and problem.anchor.framework is framework:
+        return True
+    known = filter(None, map(gpu_package, problem.gpu_wheels))
+    return any(each.links_framework and each.framework == framework.name for each in known)
+
+
 def _ranked(problem: Problem, framework: Framework, found: list[Candidate], near: str | None) -> list[Candidate]:
-    prefers_wheel = any(item.entry.prefer_wheel for item in problem.request.of("framework"))
-    first_manager = "pip" if prefers_wheel else "conda"
+    first_manager = "pip" if _prefers_wheel(problem, framework) else "conda"
     pythons = Pythons(problem)
     allowed = pythons_in(problem.request.versions("python"))
 

@@ -21,6 +21,7 @@ from ..conflicts import (
     NoBuilds,
     NotOnIndex,
     OlderThanCatalogue,
+    OldGlibc,
     OnlySource,
     PythonTooNew,
     UnknownPackage,
@@ -31,10 +32,14 @@ from ..errors import Cause
 from ..facts.packages import declared_needs, uses_cuda
 from ..model import GpuFacts
 from ..wheels import Target
+from . import gpu_wheels
 from .candidates import candidates
 from .implied import gpu_items
 from .problem import Outcome, Problem
 from .request import Item, ParsedRequest
+
+#: A glibc that is newer than any wheel needs.
+_ANY_GLIBC = "2.60"
 
 
 def contradiction(request: ParsedRequest) -> Conflict | None:
@@ -48,6 +53,20 @@ def contradiction(request: ParsedRequest) -> Conflict | None:
         build = str(item.spec.get_raw_value("build")) if item.spec else ""
         if item.name in item.framework.cpu_names or re.match("cpu|mkl|eigen", build) or "+cpu" in item.versions:
             return Conflict(Cause.CONFLICT, CpuBuildAsked(item.text))
+    return None
+
+
+def hopeless_wheel(problem: Problem) -> Conflict | None:
+    """Find a wheel of the command line that no choice of framework, runtime or Python could make work."""
+    for item in problem.request.of("other"):
+        if not item.requirement or item.entry.dated or item.requirement.marker:
+            continue
+        if conflict := _why_unavailable(problem, item):
+            return replace(conflict, stage="preparing")
+        groups = [] if problem.request.cpu else gpu_wheels.releases(problem, item.name, item.versions)
+        conflicts = [gpu_wheels.machine_conflict(problem, group.facts) for group in groups]
+        if conflicts and all(conflicts):
+            return gpu_wheels.blaming(item.name, nearest_miss(filter(None, conflicts)))
     return None
 
 
@@ -118,7 +137,11 @@ def _why_unavailable(problem: Problem, item: Item) -> Conflict | None:
         return None
     if not problem.wheels.versions(item.name):
         return Conflict(Cause.NOT_IN_CHANNELS, UnknownPackage(item.name, item.text, "pip", problem.platform), blamed)
-    if _has_only_source(problem, item):
+    if item.name in packages.SOURCE_ONLY or has_wheel(problem, item.requirement):
+        return None
+    if needed := _glibc_of_wheels(problem, item.requirement):
+        return Conflict(Cause.SYSTEM_TOO_OLD, OldGlibc(item.text, needed, problem.glibc or ""), blamed)
+    if _has_source(problem, item.requirement):
         return Conflict(Cause.NOT_IN_CHANNELS, OnlySource(item.text, problem.platform), blamed)
     return None
 
@@ -139,13 +162,24 @@ def _why_no_gpu_build_fits(problem: Problem, item: Item) -> Conflict | None:
     return replace(nearest_miss(conflicts), packages=(item.project,))
 
 
-def _has_only_source(problem: Problem, item: Item) -> bool:
-    assert item.requirement
-    if item.name in packages.SOURCE_ONLY or has_wheel(problem, item.requirement):
-        return False
-    versions = item.requirement.specifier.filter(problem.wheels.versions(item.name))
+def _has_source(problem: Problem, requirement: Requirement) -> bool:
+    versions = requirement.specifier.filter(problem.wheels.versions(requirement.name))
     targets = _targets(problem)
-    return any(problem.wheels.sdists(item.name, version, target) for version in versions for target in targets)
+    return any(problem.wheels.sdists(requirement.name, version, target) for version in versions for target in targets)
+
+
+def _glibc_of_wheels(problem: Problem, requirement: Requirement) -> str | None:
+    """Return the oldest glibc that a requirement has a wheel for, if that is all that stands in the way."""
+    if not problem.glibc:
+        return None
+    anywhere = replace(problem, machines=tuple(replace(machine, glibc=_ANY_GLIBC) for machine in problem.machines))
+    targets = _targets(anywhere)
+    needed = []
+    for version in requirement.specifier.filter(problem.wheels.versions(requirement.name)):
+        for target in targets:
+            for file in problem.wheels.wheels(requirement.name, version, target):
+                needed += [f"{major}.{minor}" for major, minor in re.findall(r"manylinux_(\d+)_(\d+)", file.filename)]
+    return min(needed, key=order, default=None)
 
 
 def has_wheel(problem: Problem, requirement: Requirement) -> bool:

@@ -3,36 +3,65 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from ..catalogue import packages
-from ..catalogue.frameworks import default_framework, framework_of
-from ..catalogue.ranges import contains, order
+from ..catalogue.frameworks import Framework, default_framework, framework_of, frameworks
+from ..catalogue.gpu_packages import gpu_package
+from ..catalogue.ranges import ANY, contains, from_pep440, intersect, order
 from ..conda_api.dependencies import dependency_names
 from ..errors import Refusal
 from ..facts.packages import uses_cuda
-from .problem import Problem
+from .problem import Problem, Solution
 from .request import Item, parse
 
 #: A wheel's requirements are read for the first of these Pythons that it has a file for.
 _PYTHONS = [f"3.{minor}.99" for minor in (12, 13, 11, 14, 10, 9, 8, 7, 6)]
+#: How many levels of dependencies are read to learn whether a request uses the GPU. A solve finds any deeper ones.
+_DEPTH = 2
 
 
-def with_implied_frameworks(problem: Problem) -> Problem:
-    """Add the frameworks that the requested packages depend on. If nothing uses the GPU, add the default one."""
+def with_implied_frameworks(problem: Problem, found: Iterable[Framework] = ()) -> Problem:
+    """Add the frameworks that the requested packages run on. If nothing uses the GPU, add the default one.
+
+    `found` has frameworks that an earlier solve brought in as dependencies.
+    """
     request = problem.request
-    implied = set(request.frameworks)
-    for item in request.of("other"):
-        needed = filter(None, map(framework_of, _dependencies(problem, item)))
-        implied.update(framework for framework in needed if framework.name not in request.source.unfitted)
-    if implied or not request.source.default_framework or request.of("cuda", "cudnn") or gpu_items(problem):
+    may_get_default = request.source.default_framework and not (request.frameworks or request.of("cuda", "cudnn"))
+    wheels = _wheels_in_reach(problem, _DEPTH if may_get_default else 1)
+    names = [*wheels, *(name for item in request.of("other") for name in _conda_dependencies(problem, item))]
+    needed = {*found, *filter(None, map(framework_of, names)), *_linked_frameworks(problem, wheels)}
+    implied = {*request.frameworks, *(each for each in needed if each.name not in request.source.unfitted)}
+    if may_get_default and not implied:
+        # Such a package may run on several frameworks, so it brings its own only where no other is there.
+        implied = _frameworks_of_rows([*wheels, *(item.project for item in request.of("other"))])
+    gpu_wheels = {} if request.cpu else {name: wheels[name] for name in wheels if _is_gpu_wheel(problem, name)}
+    problem = replace(problem, gpu_wheels=gpu_wheels)
+    if implied or not may_get_default or gpu_wheels or gpu_items(problem):
         return replace(problem, request=parse(request.source, implied))
     return replace(problem, request=replace(parse(request.source, [default_framework()]), by_default=True))
+
+
+def unfitted_frameworks(problem: Problem, solution: Solution) -> set[Framework]:
+    """Return the frameworks that a solution holds or links to, and that were not fitted to the cards."""
+    expected = set(problem.request.frameworks)
+    found: set[Framework | None] = set()
+    for package in solution.packages:
+        framework = framework_of(package.name)
+        found.add(framework)
+        if framework in problem.request.frameworks:
+            # TensorFlow 2.12 requires JAX, for a converter that runs on the CPU.
+            expected.update(filter(None, map(framework_of, package.dependencies)))
+        if package.facts and package.facts.built_for and package.facts.built_for.links:
+            found.add(frameworks().get(package.facts.built_for.framework))
+    return {framework for framework in found if framework and framework not in expected}
 
 
 def gpu_items(problem: Problem) -> list[Item]:
@@ -62,28 +91,78 @@ def gpu_builds(problem: Problem, spec: MatchSpec, toolkit: str, limits: Mapping[
     return list(filter(fits, problem.installable(spec, limits)))
 
 
+def requirements_of(problem: Problem, name: str, version: Version, extras: Collection[str] = ()) -> list[Requirement]:
+    """Return what a release's wheel requires on this platform. The list is empty if it has no wheel."""
+    for target in map(problem.target, _PYTHONS):
+        if file := problem.wheels.best_file(name, version, target):
+            requirements = problem.wheels.requirements(file)
+            return [each for each in requirements if any(target.needs(each, extra) for extra in ("", *extras))]
+    return []
+
+
+def _is_gpu_wheel(problem: Problem, name: str) -> bool:
+    known = gpu_package(name)
+    return bool(known and known.releases) or name in problem.sources.read
+
+
+def _linked_frameworks(problem: Problem, wheels: Collection[str]) -> set[Framework]:
+    """Return the frameworks that some wheels' binaries link to, whether or not the wheels declare them."""
+    linking = [name for name in wheels if (known := gpu_package(name)) and known.links_framework]
+    found = _frameworks_of_rows(linking)
+    for name in wheels:
+        facts = problem.sources.read.get(name)
+        if facts and facts.built_for and facts.built_for.framework in frameworks():
+            found.add(frameworks()[facts.built_for.framework])
+    return found
+
+
+def _frameworks_of_rows(names: Iterable[str]) -> set[Framework]:
+    return {frameworks()[known.framework] for known in map(gpu_package, names) if known and known.framework}
+
+
 def _newest(records: list[PackageRecord]) -> list[PackageRecord]:
     newest = max((record.version for record in records), key=order, default=None)
     return [record for record in records if record.version == newest]
 
 
-def _dependencies(problem: Problem, item: Item) -> list[str]:
-    """Return the names that the newest allowed version of a package depends on."""
-    if item.spec:
-        return [name for record in _newest(problem.channels.matching(item.spec)) for name in dependency_names(record)]
+def _conda_dependencies(problem: Problem, item: Item) -> list[str]:
+    """Return the names that the newest allowed version of a conda package depends on."""
+    records = _newest(problem.channels.matching(item.spec)) if item.spec else []
+    return [name for record in records for name in dependency_names(record)]
+
+
+def _wheels_in_reach(problem: Problem, depth: int) -> dict[str, str]:
+    """Return the requested wheels and their dependencies down to some depth, each with its allowed range.
+
+    The dependencies are those of the newest allowed releases. The walk ends early once it meets a framework.
+    """
+    target = problem.target(_PYTHONS[0])
+    level = [each for each in problem.request.requirements("other") if target.needs(each)]
+    ranges = _ranges(level)
+    for _ in range(depth):
+        problem.wheels.prefetch(each.name for each in level)
+        dependencies = [dependency for each in level for dependency in _dependencies(problem, each)]
+        level = [each for each in dependencies if canonicalize_name(each.name) not in ranges]
+        ranges |= _ranges(level)
+        if any(map(framework_of, ranges)):
+            break
+    return ranges
+
+
+def _ranges(requirements: Iterable[Requirement]) -> dict[str, str]:
+    ranges: dict[str, str] = {}
+    for requirement in requirements:
+        name = canonicalize_name(requirement.name)
+        ranges[name] = intersect(ranges.get(name, ANY), from_pep440(requirement.specifier))
+    return ranges
+
+
+def _dependencies(problem: Problem, requirement: Requirement) -> list[Requirement]:
+    name, versions = canonicalize_name(requirement.name), from_pep440(requirement.specifier)
     try:
-        return _wheel_dependencies(problem, item)
-    except Refusal:
-        return []  # The resolver meets the same failure, and reports it.
-
-
-def _wheel_dependencies(problem: Problem, item: Item) -> list[str]:
-    index = problem.wheels
-    allowed = (v for v in index.versions(item.name) if contains(item.versions, str(v)) and not v.is_prerelease)
-    version = next(allowed, None)
-    if version is None:
-        return []
-    for target in map(problem.target, _PYTHONS):
-        if file := index.best_file(item.name, version, target):
-            return [canonicalize_name(each.name) for each in index.requirements(file) if target.needs(each)]
+        for version in problem.wheels.versions(name):
+            if contains(versions, str(version)) and not version.is_prerelease:
+                return requirements_of(problem, name, version, requirement.extras)
+    except Refusal:  # The resolver meets the same failure, and reports it.
+        pass
     return []

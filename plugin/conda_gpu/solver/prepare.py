@@ -32,6 +32,7 @@ from . import prechecks
 from .attempt import Attempt
 from .candidates import Candidate
 from .companions import add_companions
+from .gpu_wheels import choose_releases
 from .implied import gpu_builds, gpu_items
 from .problem import Problem, Runtime
 from .pythons import Pythons
@@ -55,6 +56,8 @@ class Choice:
     learned_needs: tuple[GpuFacts, ...] = ()
     #: The package versions that an earlier solve brought in, and that do not fit.
     excluded: tuple[Package, ...] = ()
+    #: The GPU wheels that are expected, each with its allowed range.
+    gpu_wheels: tuple[tuple[str, str], ...] = ()
 
 
 def prepare(problem: Problem, choice: Choice) -> Attempt:
@@ -107,6 +110,8 @@ def _add_limits(problem: Problem, attempt: Attempt, choice: Choice, target: Targ
     for constraint in map(Requirement, problem.request.source.constraints):
         if target.needs(constraint):
             attempt.constrain(constraint)
+    if problem.anchor:
+        attempt.constraints.append(Requirement(f"{problem.anchor.name}=={problem.anchor.version}"))
     for package in choice.excluded:
         if package.manager == "conda":
             attempt.limit([package.name], f"!={package.version}")
@@ -188,7 +193,12 @@ def _add_runtime(problem: Problem, attempt: Attempt, choice: Choice, manager: Ma
     request = problem.request
     cudnn = request.versions("cudnn") if request.of("cudnn") else None
     asked = Libraries(intersect(choice.cuda, request.versions("cuda")), cudnn)
-    runtime = choose_runtime(problem, RuntimeNeeds.of(attempt.builds, choice.learned_needs, asked), manager, target)
+
+    def runtime_for(others: Sequence[GpuFacts]) -> Runtime:
+        needs = RuntimeNeeds.of(attempt.builds, [*choice.learned_needs, *others], asked)
+        return choose_runtime(problem, needs, manager, target)
+
+    runtime = choose_releases(problem, attempt, choice.gpu_wheels, target, runtime_for)
     attempt.runtime = runtime
     attempt.specs += runtime.specs
     if request.source.nvcc:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from typing import NamedTuple
 
 from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
@@ -54,6 +55,22 @@ class Preferred:
         return max(records, key=lambda record: (record in preferred, order(record.version), record.build_number))
 
 
+class Anchor(NamedTuple):
+    """A release of a requested wheel, and the range of a framework that it pins."""
+
+    name: str
+    version: str
+    framework: Framework
+    versions: str
+
+
+class PassedOver(NamedTuple):
+    """The oldest release of a GPU wheel that is newer than the chosen one, and why it was not taken."""
+
+    version: str
+    conflict: Conflict
+
+
 @dataclass(frozen=True)
 class Problem:
     request: ParsedRequest
@@ -71,6 +88,10 @@ class Problem:
     relaxable: frozenset[str] = frozenset()
     #: False where all that matters is whether it solves. conda's solver then fails sooner.
     explain_failures: bool = True
+    #: The GPU wheels that the request is expected to bring, each with its allowed range. The solver fills this in.
+    gpu_wheels: Mapping[str, str] = field(default_factory=dict)
+    #: The release that this search starts from. The solver fills this in.
+    anchor: Anchor | None = None
     #: Called with the builds, the runtime and the Python before each run of the two solvers.
     on_solve: Callable[[Sequence[Build], Libraries, str], None] = lambda *_: None
 
@@ -145,6 +166,7 @@ class Solution:
     #: None for an environment that does not use the GPU.
     runtime: Runtime | None
     packages: tuple[Package, ...]
+    passed_over: Mapping[str, PassedOver] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from conda.models.match_spec import MatchSpec
@@ -77,3 +77,5 @@ class Sources:
     wheels: Wheels
     #: Gives the GPU facts of a package that is no framework, or None if it has none.
     facts: Callable[[Package], GpuFacts | None]
+    #: By name, the facts of the GPU wheels whose binaries have been read so far.
+    read: Mapping[str, GpuFacts] = field(default_factory=dict)

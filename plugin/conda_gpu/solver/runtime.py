@@ -132,7 +132,7 @@ def _bundled(problem: Problem, wanted: RuntimeNeeds, manager: Manager) -> Iterat
 def _from_conda(problem: Problem, wanted: RuntimeNeeds) -> Iterator[Runtime]:
     # The user's own packages have a say too, where it is only the CUDA version that rules them out.
     own_specs = [spec for spec in problem.request.conda_specs("other") if problem.installable(spec)]
-    on_gpu = [item.spec for item in gpu_items(problem)] if wanted.builds else []
+    on_gpu = [item.spec for item in gpu_items(problem)] if wanted.packages else []
     for cuda in preferred_toolkits(problem, wanted.cuda):
         limits = _cuda_limits(cuda)
         specs = _conda_specs(problem, wanted, cuda)
@@ -191,7 +191,7 @@ def _from_wheels(problem: Problem, wanted: RuntimeNeeds, target: Target) -> Iter
 
 def _library_wheels(problem: Problem, wanted: RuntimeNeeds, family: catalogue.Family) -> list[str]:
     """Return the names of NVIDIA's wheels to ask for, other than the CUDA runtime itself and cuDNN."""
-    if all(facts.own_runtime for facts in wanted.packages):
+    if all(build.brings_runtime for build in wanted.builds):
         return []
     if family.wheel_nccl and _uses_nccl(problem, wanted):
         return [*family.wheels, family.wheel_nccl]

@@ -6,36 +6,77 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 
+from packaging.specifiers import SpecifierSet
+
 from .. import fit
 from ..catalogue import cuda, packages
 from ..catalogue.frameworks import Framework
-from ..catalogue.ranges import ANY, pythons_in, series
+from ..catalogue.ranges import ANY, from_pep440, intersect, pythons_in, series
 from ..conflicts import Conflict, ConflictError
 from ..errors import Cause
-from ..model import Package
+from ..facts.packages import row_facts
+from ..model import GpuFacts, Package
+from .anchors import anchors
+from .attempt import Attempt
 from .backends import Backends, OutOfSolves
-from .diagnosis import contradiction
-from .implied import with_implied_frameworks
+from .diagnosis import contradiction, hopeless_wheel
+from .gpu_wheels import blaming
+from .implied import gpu_items, unfitted_frameworks, with_implied_frameworks
 from .prepare import Choice, prepare
-from .problem import Outcome, Problem, Runtime, Solution
+from .problem import Outcome, Problem, Solution
 from .pythons import Pythons
 from .runtime import preferred_toolkits
 from .screening import Combination, combinations, runtime_managers
 
 #: How often one choice is solved again because of what its packages turned out to need.
-MAX_ROUNDS = 4
+MAX_ROUNDS = 5
+#: How many releases of a wheel that pins a framework are solved for before the search gives up.
+MAX_SOLVED_ANCHORS = 3
 
 
 def solve(problem: Problem, near: Mapping[Framework, str] | None = None) -> Outcome:
     """Find the best solution. `near` has, for some frameworks, the version to start from in place of the newest."""
-    problem = with_implied_frameworks(problem)
+    problem = replace(problem, anchor=None)
+    outcome = _solve_from_anchors(with_implied_frameworks(problem), near or {})
+    if not (outcome.solution and outcome.solution.runtime):
+        return outcome
+    found = unfitted_frameworks(outcome.problem, outcome.solution)
+    found = {framework for framework in found if framework.name not in problem.request.source.unfitted}
+    if not found:
+        return outcome
+    # A framework lay deeper than was looked at first. If it cannot be fitted, the plan warns of it.
+    fitted = _solve_from_anchors(with_implied_frameworks(problem, found), near or {})
+    return fitted if fitted.solution else outcome
+
+
+def _solve_from_anchors(problem: Problem, near: Mapping[Framework, str]) -> Outcome:
     if conflict := contradiction(problem.request):
         return Outcome(problem, [conflict])
+    conflicts: list[Conflict] = []
+    solved = 0
+    for anchor in anchors(problem):
+        outcome = _search(replace(problem, anchor=anchor), near)
+        if outcome.solution:
+            return outcome
+        conflicts += outcome.conflicts
+        if any(conflict.stage in ("conda", "wheels") for conflict in outcome.conflicts):
+            solved += 1
+        if solved == MAX_SOLVED_ANCHORS:
+            break
+    return Outcome(problem, conflicts) if conflicts else _search(problem, near)
+
+
+def _search(problem: Problem, near: Mapping[Framework, str]) -> Outcome:
     search = _Search(problem)
     conflicts: list[Conflict] = []
-    for combination in combinations(problem, near or {}, conflicts):
+    for position, combination in enumerate(combinations(problem, near, conflicts)):
+        if position == 0 and (conflict := hopeless_wheel(problem)):
+            return Outcome(problem, [conflict])
         builds = tuple(candidate.build for candidate in combination)
+        ruled_out = set()
         for choice in _choices(problem, combination):
+            if (choice.runtime_manager, choice.cuda) in ruled_out:
+                continue
             try:
                 return Outcome(problem, conflicts, search.solve(choice))
             except OutOfSolves:
@@ -46,6 +87,8 @@ def solve(problem: Problem, near: Mapping[Framework, str] | None = None) -> Outc
             conflicts.append(conflict)
             if conflict.reached_a_solver and problem.relaxable.intersection(conflict.packages):
                 return Outcome(problem, conflicts)
+            if conflict.stage == "judging":  # Another Python would not change how a package fits.
+                ruled_out.add((choice.runtime_manager, choice.cuda))
     return Outcome(problem, conflicts)
 
 
@@ -55,9 +98,9 @@ def _choices(problem: Problem, combination: Combination) -> Iterator[Choice]:
     managers = runtime_managers(request, combination)
     if preferred := problem.preferred.find("cudnn", *(family.wheel_cudnn for family in cuda.families())):
         managers.sort(key=lambda manager: manager != preferred[0])
-    if combination:
+    if combination or (problem.gpu_wheels and not gpu_items(problem)):
         toolkits = [ANY]
-    else:  # With no framework to narrow it, each CUDA is tried in turn.
+    else:  # With no framework or GPU wheel to narrow it, each CUDA is tried in turn.
         toolkits = [f"{each}.*" for each in preferred_toolkits(problem, request.versions("cuda"))] or [ANY]
     pythons = _pythons(problem, combination)
     judge = Pythons(problem)
@@ -87,51 +130,84 @@ class _Search:
         self._problem = problem
         self._backends = Backends(problem)
         self._unfit: list[tuple[Package, Conflict]] = []
+        self._gpu_wheels = dict(problem.gpu_wheels)
+        if problem.anchor and problem.anchor.name in self._gpu_wheels:
+            self._gpu_wheels[problem.anchor.name] = f"=={problem.anchor.version}"
 
     def solve(self, choice: Choice) -> Solution:
         """Solve a choice until all of its packages fit. Raise ConflictError or OutOfSolves."""
         rejected = list(self._unfit)
         choice = replace(choice, excluded=tuple(package for package, _ in rejected))
         for _ in range(MAX_ROUNDS):
+            choice = replace(choice, gpu_wheels=tuple(self._gpu_wheels.items()))
             try:
                 attempt = prepare(self._problem, choice)
                 solved = tuple(map(self._with_facts, self._backends.solve(attempt)))
             except ConflictError as error:
                 raise ConflictError(_root_cause(error.conflict, rejected)) from None
-            found = self._judge(solved, attempt.runtime)
-            if not found:
-                return Solution(tuple(attempt.builds), attempt.python, attempt.runtime, solved)
+            if attempt.runtime and self._expect_gpu_wheels(solved):
+                continue
+            found = self._judge(solved, attempt)
+            unsupplied = _unsupplied(solved, choice, attempt)
+            if not (found or unsupplied):
+                return Solution(tuple(attempt.builds), attempt.python, attempt.runtime, solved, attempt.passed_over)
             rejected += found
             for package, conflict in found:
                 choice = self._learn(choice, package, conflict)
+            if not found:
+                choice = replace(choice, learned_needs=(*choice.learned_needs, *unsupplied))
+        if not rejected:
+            raise OutOfSolves
         raise ConflictError(rejected[0][1])
 
     def _with_facts(self, package: Package) -> Package:
         return replace(package, facts=self._problem.sources.facts(package))
 
-    def _judge(self, solved: Sequence[Package], runtime: Runtime | None) -> list[tuple[Package, Conflict]]:
-        """Return each package that does not fit the runtime and the machines, with the reason."""
-        if runtime is None or self._problem.allow_unsupported:
+    def _expect_gpu_wheels(self, solved: Sequence[Package]) -> bool:
+        """Take note of the wheels with rows that a solve brought in unexpectedly. Say whether there were any."""
+        wheels = [package for package in solved if package.manager == "pip"]
+        new = [each.name for each in wheels if each.name not in self._gpu_wheels and row_facts(each)]
+        for name in new:
+            limits = [each.dependencies[name] for each in wheels if each.dependencies.get(name, "*") != "*"]
+            self._gpu_wheels[name] = intersect(*(from_pep440(SpecifierSet(limit)) for limit in limits))
+        return bool(new)
+
+    def _judge(self, solved: Sequence[Package], attempt: Attempt) -> list[tuple[Package, Conflict]]:
+        """Return each package that does not fit the frameworks, the runtime and the machines, with the reason."""
+        problem = self._problem
+        if attempt.runtime is None or problem.allow_unsupported:
             return []
         found = []
         for package in solved:
-            if package.facts and (conflict := fit.conflict([package.facts], runtime.versions, self._problem.machines)):
-                blamed = (packages.project_name(package.name, package.manager),)
-                found.append((package, replace(conflict, packages=blamed, stage="judging")))
+            if not package.facts:
+                continue
+            conflict = fit.framework_conflict(package.facts, attempt.builds)
+            conflict = conflict or fit.conflict([package.facts], attempt.runtime.versions, problem.machines)
+            if conflict:
+                found.append((package, blaming(packages.project_name(package.name, package.manager), conflict)))
         return found
 
     def _learn(self, choice: Choice, package: Package, conflict: Conflict) -> Choice:
         """Change the runtime to suit a package, if that is possible. Otherwise exclude this version of the package."""
         assert package.facts
         if conflict.cause is not Cause.WRONG_LIBRARY:
-            self._unfit.append((package, conflict))
+            if conflict.cause is not Cause.CONFLICT:  # A clash with this framework may not hold for the next.
+                self._unfit.append((package, conflict))
             return replace(choice, excluded=(*choice.excluded, package))
-        with_need = replace(choice, learned_needs=(*choice.learned_needs, package.facts))
+        with_need = replace(choice, learned_needs=(*choice.learned_needs, package.facts), cuda=ANY)
         try:
             prepare(self._problem, with_need)
         except ConflictError:
             return replace(choice, excluded=(*choice.excluded, package))
         return with_need
+
+
+def _unsupplied(solved: Sequence[Package], choice: Choice, attempt: Attempt) -> list[GpuFacts]:
+    """Return the facts of the wheels that load CUDA's libraries, where nothing has yet asked for those."""
+    if attempt.builds or not attempt.runtime or choice.learned_needs:
+        return []
+    wheels = [package for package in solved if package.manager == "pip" and not row_facts(package)]
+    return [package.facts for package in wheels if package.facts and any(package.facts.needs)]
 
 
 def _root_cause(conflict: Conflict, rejected: Sequence[tuple[Package, Conflict]]) -> Conflict:

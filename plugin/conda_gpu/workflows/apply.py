@@ -1,8 +1,8 @@
-"""Install a plan: show it, ask, fetch, link, read the binaries, and run the self-test."""
+"""Install a plan: show it, ask, read its wheels, fetch, link, and check the result."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,9 +20,12 @@ from ..environment.verdicts import Verdict
 from ..explain.findings import finding
 from ..model import Finding, Severity
 from ..wheels import WheelIndex
-from . import jupyter
+from . import jupyter, reading
 from .options import Console, Options
-from .planning import Plan
+from .planning import Plan, Planner
+
+#: Plans with what is known so far, and gives the changes that lead to the plan.
+MakePlan = Callable[[], tuple[Plan, Changes]]
 
 
 @dataclass(frozen=True)
@@ -55,20 +58,12 @@ def claimed(prefix: Path, console: Console) -> Iterator[TargetPrefix]:
     yield target
 
 
-def apply(target: TargetPrefix, plan: Plan, changes: Changes, index: WheelIndex, options: Options) -> Applied:
-    plan = plan.with_warnings(*changes.warnings)
-    kernel = None
-    if options.kernel:
-        kernel = jupyter.planned(Layout(target.prefix, plan.lock), changes)
-        plan = plan.with_warnings(*jupyter.warnings(kernel))
-    if not context.json:
-        options.console.show_plan(plan, changes, fetching.download_size(changes.add, index))
-    result = Applied(plan, changes, target, target.occupied, kernel)
+def apply(target: TargetPrefix, planner: Planner, make_plan: MakePlan, options: Options) -> Applied:
+    """Install the plan that `make_plan` gives. It is called again if the wheels turn out to need another plan."""
+    result = _confirmed(target, planner, make_plan, options)
     if context.dry_run:
         return result
-
-    fetching.check_space(changes, index, target.work)
-    options.console.confirm(target.prefix if result.existed and not changes.in_place else None)
+    plan, changes, kernel, index = result.plan, result.changes, result.kernel, planner.index
     fetched = fetching.fetch(plan.lock, changes, index)
 
     def inspect(layout: Layout) -> tuple[Finding, ...]:
@@ -81,3 +76,42 @@ def apply(target: TargetPrefix, plan: Plan, changes: Changes, index: WheelIndex,
     if kernel and not result.failed:
         jupyter.register(kernel, target.prefix)
     return result
+
+
+def _confirmed(target: TargetPrefix, planner: Planner, make_plan: MakePlan, options: Options) -> Applied:
+    """Show a plan, ask, and read its wheels, until what they need no longer changes the plan."""
+    confirmed = None
+    for _ in range(reading.MAX_ROUNDS):
+        result = _proposal(target, planner, *make_plan(), options)
+        lock = result.plan.lock
+        urls = {package.url for package in lock.packages}
+        if urls != confirmed:
+            if confirmed is not None:
+                options.console.progress("The wheels' binaries need another plan")
+            _show_and_ask(result, planner.index, options.console)
+        if context.dry_run:
+            return result
+        confirmed = urls
+        if not planner.read.read(lock, planner.read.unread(lock, result.changes.add), planner.index):
+            return replace(result, plan=replace(result.plan, lock=planner.read.applied_to(lock)))
+    raise reading.gave_up()
+
+
+def _proposal(target: TargetPrefix, planner: Planner, plan: Plan, changes: Changes, options: Options) -> Applied:
+    plan = plan.with_warnings(*changes.warnings)
+    if context.dry_run:
+        plan = plan.with_unread(planner.read.unread(plan.lock, changes.add))
+    kernel = None
+    if options.kernel:
+        kernel = jupyter.planned(Layout(target.prefix, plan.lock), changes)
+        plan = plan.with_warnings(*jupyter.warnings(kernel))
+    return Applied(plan, changes, target, target.occupied, kernel)
+
+
+def _show_and_ask(proposal: Applied, index: WheelIndex, console: Console) -> None:
+    changes = proposal.changes
+    if not context.json:
+        console.show_plan(proposal.plan, changes, fetching.download_size(changes.add, index))
+    if not context.dry_run:
+        fetching.check_space(changes, index, proposal.target.work)
+        console.confirm(proposal.target.prefix if proposal.existed and not changes.in_place else None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from conda.base.context import context
@@ -17,7 +18,7 @@ from ..model import Lock, Machine, Package
 from ..projects.inputs import Inputs
 from . import edits, jupyter, lock_choice, lockfiles, variables
 from .apply import Applied, apply, claimed
-from .groups import plan_one
+from .groups import plan_one, with_wheels_read
 from .machines import check_installable_here
 from .options import Options
 from .planning import Plan, Planner
@@ -47,19 +48,28 @@ def create(prefix: Path, inputs: Inputs, files: LockFiles, options: Options, *, 
                 inputs.request, context.create_default_packages, inputs.named_packages()
             )
             inputs = replace(inputs, request=request)
-        plan, packages = _plan(planner, inputs, files, machines, options)
-        if files:
-            plan = variables.with_values(plan, target.prefix, options.console)
-        changes = Changes(packages)
-        if target.occupied and not context.dry_run:
-            changes = plan_replacement(packages, target.prefix, _earlier_lock(target.prefix), planner.index)
-        return apply(target, plan, changes, planner.index, options)
+
+        def make_plan() -> tuple[Plan, Changes]:
+            plan, packages = _plan(planner, inputs, files, machines, options)
+            if files:
+                plan = variables.with_values(plan, target.prefix, ask_value)
+            if target.occupied and not context.dry_run:
+                return plan, plan_replacement(packages, target.prefix, _earlier_lock(target.prefix), planner.index)
+            return plan, Changes(packages)
+
+        ask_value = cache(options.console.ask_value)  # The plan may be made more than once.
+        return apply(target, planner, make_plan, options)
 
 
 def download(folder: Path, inputs: Inputs, files: LockFiles, options: Options) -> Downloaded:
     """Put a lock and all of its files in a folder, for a machine with no network."""
     with planner_for(inputs, options, _locks(files)) as planner:
-        plan, packages = _plan(planner, inputs, files, _machines(inputs, options), options)
+        machines = _machines(inputs, options)
+        if files:
+            plan, packages = _plan(planner, inputs, files, machines, options)
+        else:
+            [[plan]] = with_wheels_read(planner, lambda: [[_plan(planner, inputs, files, machines, options)[0]]])
+            packages = plan.lock.packages
         path = folder / "conda-lock.yml"
         lockfiles.beside_downloads(plan.lock, path)  # This refuses before anything is downloaded.
         options.console.show_plan(plan, None)
@@ -96,7 +106,8 @@ def _plan(
     if not files:
         plan = plan_one(planner, jupyter.with_kernel(inputs) if options.kernel else inputs, machines)
         return plan, plan.lock.packages
-    name, plan = lock_choice.choose(planner, files, machines)
+    with_read_facts = {name: list(map(planner.read.applied_to, locks)) for name, locks in files.items()}
+    name, plan = lock_choice.choose(planner, with_read_facts, machines)
     if context.dry_run:
         return plan, plan.lock.packages
     return plan, locating.locate_files(plan.lock, Path(name).parent, planner.index)

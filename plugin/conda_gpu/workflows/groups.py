@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import cache
 from itertools import groupby
 
+from conda.base.context import context
+
 from ..catalogue.frameworks import Framework, frameworks
 from ..catalogue.ranges import order, series
 from ..conflicts import UNSUPPORTED
@@ -15,6 +17,7 @@ from ..explain import machines as naming
 from ..model import Machine
 from ..projects.inputs import Inputs
 from ..solver.request import entries_of, parse
+from . import reading
 from .machines import distinct
 from .planning import Baseline, Plan, Planner
 
@@ -57,6 +60,24 @@ def plan_one(planner: Planner, inputs: Inputs, machines: Sequence[Machine]) -> P
         requests = [each for each in refusal.alternatives if each.is_request]
         message = f"No one stack serves all of the machines. One can serve {parts}."
         raise Refusal(refusal.cause, message, [locks, *requests]) from None
+
+
+def with_wheels_read(planner: Planner, make_plans: Callable[[], list[list[Plan]]]) -> list[list[Plan]]:
+    """Plan until the wheels that have no row have been read, and fit. A dry run reads nothing."""
+    for _ in range(reading.MAX_ROUNDS):
+        groups = make_plans()
+        if context.dry_run:
+            return [
+                [each.with_unread(planner.read.unread(each.lock, each.lock.packages)) for each in group]
+                for group in groups
+            ]
+        must_change = False
+        for lock in (plan.lock for group in groups for plan in group):
+            unread = [package for package in planner.read.unread(lock, lock.packages) if not package.facts]
+            must_change |= planner.read.read(lock, unread, planner.index)
+        if not must_change:
+            return groups
+    raise reading.gave_up()
 
 
 def _works(planner: Planner, inputs: Inputs, alternative: Alternative, machines: Group) -> bool:

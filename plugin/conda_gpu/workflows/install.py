@@ -17,7 +17,7 @@ from ..catalogue.ranges import series
 from ..conda_api import prefixes
 from ..conda_api.installed import Installed, read_installed
 from ..environment import building
-from ..environment.changes import plan_changes
+from ..environment.changes import Changes, plan_changes
 from ..environment.changing.target import TargetPrefix
 from ..environment.guard.pins import user_pins
 from ..errors import Alternative, Cause, Refusal
@@ -52,13 +52,17 @@ def install(prefix: Path, inputs: Inputs, options: Options, damaged: Collection[
             if lock:
                 # Some wheels may have come from an address or an index that only a project's files name.
                 planner.index.remember(lock.managed_by("pip"))
+                planner.read.take_from(lock)
             baseline = baselines.of_environment(installed, lock, user_pins(target.prefix))
-            plan = planner.plan(inputs, planned_for, baseline)
-            if lock:
-                plan = _with_inherited(plan, lock)
-            plan = replace(plan, warnings=(*lock_warnings, *plan.warnings, *_lost_wheels(plan.lock, installed)))
-            found = plan_changes(plan.lock, installed, lock, planner.index, inputs.named_packages(), damaged)
-            return apply(target, plan, found, planner.index, options)
+
+            def make_plan() -> tuple[Plan, Changes]:
+                plan = planner.plan(inputs, planned_for, baseline)
+                if lock:
+                    plan = _with_inherited(plan, lock)
+                plan = replace(plan, warnings=(*lock_warnings, *plan.warnings, *_lost_wheels(plan.lock, installed)))
+                return plan, plan_changes(plan.lock, installed, lock, planner.index, inputs.named_packages(), damaged)
+
+            return apply(target, planner, make_plan, options)
 
 
 def mend(prefix: Path, options: Options, damaged: Collection[str], *, cpu: bool) -> Applied:

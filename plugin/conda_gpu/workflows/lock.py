@@ -21,7 +21,7 @@ from ..projects import indexes
 from ..projects.inputs import Inputs, read_inputs
 from ..wheels.routing import Routes
 from . import baselines, edits, lockfiles
-from .groups import Group, plan_groups
+from .groups import Group, plan_groups, with_wheels_read
 from .lock_writing import Destination, Written, write
 from .machines import distinct
 from .options import Options
@@ -63,7 +63,7 @@ def lock_request(
             serving_most = max(own, key=lambda lock: sum(not facts.conflict([lock], machine) for machine in group))
             return baselines.of_lock(serving_most, free)
 
-        groups = plan_groups(planner, request.inputs, request.machines, baseline_for)
+        groups = with_wheels_read(planner, lambda: plan_groups(planner, request.inputs, request.machines, baseline_for))
         return write(groups, destination, planner.index, replace_other_requests=True)
 
 

@@ -18,8 +18,8 @@ from ..explain import refusals, warnings
 from ..explain.alternatives import nearest_request
 from ..explain.conflicts import sentence
 from ..explain.reasons import Explanation, Reason
-from ..facts.locks import facts_of_other, stack_of, with_facts
-from ..model import Libraries, Lock, Machine
+from ..facts.locks import stack_of, with_facts
+from ..model import Libraries, Lock, Machine, Package
 from ..projects import overrides, report
 from ..projects.classify import classify
 from ..projects.context import Context
@@ -38,6 +38,7 @@ from ..solver.search import solve
 from ..sources import CondaChannels, IndexWheels
 from ..wheels import WheelIndex
 from .machines import distinct
+from .reading import ReadWheels
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,16 @@ class Plan:
     warnings: tuple[str, ...]
     #: What the user could do to get more, such as a newer release.
     advice: tuple[str, ...] = ()
+    #: The wheels with binaries that a dry run has not read.
+    unread: tuple[str, ...] = ()
+
+    def with_unread(self, wheels: Sequence[Package]) -> Plan:
+        """Say which wheels may hold GPU code that nothing is known of yet."""
+        names = sorted(wheel.name for wheel in wheels if not wheel.facts)
+        if not names:
+            return self
+        line = f"Not read in a dry run: {', '.join(names)}. If one of these has GPU code, the plan may change."
+        return replace(self, unread=tuple(names), advice=(*self.advice, line))
 
     def with_warnings(self, *warnings: str) -> Plan:
         return replace(self, warnings=(*self.warnings, *warnings))
@@ -71,6 +82,8 @@ class Planner:
     allow_unsupported: bool = False
     #: Tells the user what is being waited for.
     progress: Callable[[str], None] = lambda _: None
+    #: What reading their binaries has shown of some wheels.
+    read: ReadWheels = field(default_factory=ReadWheels)
     #: The channels that have been read, by platform and names.
     _channels: dict[object, ChannelIndex] = field(default_factory=dict)
 
@@ -89,7 +102,7 @@ class Planner:
             if solved.outcome.solution:
                 return _plan(inputs, solved, solved.outcome.solution, baseline)
             conflict = main_conflict(solved.outcome)
-            if not (self.allow_unsupported and conflict.cause in UNSUPPORTED):
+            if not (self.allow_unsupported and (conflict.cause in UNSUPPORTED or conflict.stage == "judging")):
                 raise self._refusal(inputs, problem, baseline, solved, conflict)
             return self._plan_unsupported(inputs, problem, baseline, conflict)
 
@@ -143,7 +156,7 @@ class Planner:
         key = (platforms[0], names)
         is_first_use = key not in self._channels
         channels = self._channels.setdefault(key, ChannelIndex(names)).beside(baseline.preferred.records)
-        sources = Sources(CondaChannels(channels), IndexWheels(self.index), facts_of_other)
+        sources = Sources(CondaChannels(channels), IndexWheels(self.index), self.read.facts_of, self.read.by_name())
         problem = Problem(
             parse(inputs.request),
             distinct(machines),

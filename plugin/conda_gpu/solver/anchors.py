@@ -1,0 +1,75 @@
+"""Start the search at a package's own pin of a framework, as vllm has one of PyTorch.
+
+Otherwise the search would begin with the newest framework, and the resolver would walk the package back to some old
+release that had no pin yet.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from ..catalogue.frameworks import Framework, framework_of
+from ..catalogue.ranges import contains, from_pep440, has_no_upper_bound, overlap, without_labels
+from ..errors import Refusal
+from . import gpu_wheels
+from .implied import requirements_of
+from .problem import Anchor, Problem
+from .request import Item
+
+#: Reading a release's pin takes a request to the index.
+MAX_RELEASES = 25
+
+
+def anchors(problem: Problem) -> Iterator[Anchor]:
+    """Yield the releases of the first requested wheel that pins a framework, best first, one for each pin."""
+    try:
+        for item in problem.request.of("other"):
+            # A project's own pins already say which framework its wheels are of.
+            if item.requirement and not item.entry.dated and _pins_a_framework(problem, item):
+                yield from _releases(problem, item)
+                return
+    except Refusal:  # The resolver meets the same failure, and reports it.
+        return
+
+
+def _pins_a_framework(problem: Problem, item: Item) -> bool:
+    for version in _versions(problem, item):
+        return _pin(problem, item.name, version) is not None
+    return False
+
+
+def _releases(problem: Problem, item: Item) -> Iterator[Anchor]:
+    unfit: set[Version] = set()
+    for group in gpu_wheels.releases(problem, item.name, item.versions):
+        if gpu_wheels.machine_conflict(problem, group.facts):
+            unfit.update(group.versions)
+    seen = set()
+    for version in [each for each in _versions(problem, item) if each not in unfit][:MAX_RELEASES]:
+        pin = _pin(problem, item.name, version)
+        if pin is None or pin in seen:
+            continue
+        seen.add(pin)
+        framework, versions = pin
+        if overlap(versions, without_labels(problem.request.about(framework).versions("framework"))):
+            yield Anchor(item.name, str(version), framework, versions)
+
+
+def _versions(problem: Problem, item: Item) -> list[Version]:
+    """Return the allowed releases, the preferred one first and then the newest."""
+    listed = problem.wheels.versions(item.name)
+    allowed = [version for version in listed if not version.is_prerelease and contains(item.versions, str(version))]
+    return sorted(allowed, key=lambda version: str(version) != problem.preferred.wheels.get(item.name))
+
+
+def _pin(problem: Problem, name: str, version: Version) -> tuple[Framework, str] | None:
+    for requirement in requirements_of(problem, name, version):
+        framework = framework_of(canonicalize_name(requirement.name))
+        versions = without_labels(from_pep440(requirement.specifier))
+        # A limit such as `<3` pins nothing.
+        if framework in problem.request.frameworks and framework and not has_no_upper_bound(versions):
+            allowed = [each for each in framework.releases if overlap(versions, f"{each.series}.*")]
+            return (framework, versions) if len(allowed) <= 2 else None
+    return None
