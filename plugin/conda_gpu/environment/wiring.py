@@ -7,7 +7,8 @@ import shutil
 from pathlib import Path
 
 from ..catalogue.frameworks import frameworks, rows_for
-from ..model import Lock
+from ..facts.locks import gpu_wheels
+from ..model import GpuFacts, Lock
 from ..scanner.elf import read_dynamic_section
 from .drift import guarded_packages
 from .layout import SCRIPTS, Layout
@@ -18,6 +19,8 @@ TOOLKIT = "share/conda-gpu/cuda"
 DRIFT_SCRIPT = "share/conda-gpu/drift.py"
 #: The largest JIT cache that the driver allows. With the default size, a framework's PTX is compiled on every run.
 CACHE_BYTES = 4 * 1024**3
+#: The other top-level modules that hold a framework's binaries.
+_BINARY_MODULES = {"tensorflow": ("tensorflow_core",), "jax": ("jaxlib", "jax_plugins"), "cupy": ("cupy_backends",)}
 
 
 def wire(layout: Layout) -> None:
@@ -27,13 +30,19 @@ def wire(layout: Layout) -> None:
         return path.relative_to(layout.prefix).as_posix()
 
     held = [frameworks()[stack.name] for stack in layout.lock.stacks]
-    libraries = _libraries(layout) if held else []
+    wheels = [package.facts for package in gpu_wheels(layout.lock) if package.facts]
+    loading = [facts for facts in wheels if facts.needs.cuda or facts.needs.cudnn]
+    libraries = _libraries(layout) if held or loading else []
     shutil.rmtree(layout.prefix / TOOLKIT, ignore_errors=True)
     uses_xla = bool(libraries) and any(each.needs_ptxas for each in held)
-    cuda_root = layout.cuda_root() if any(each.compiles_at_run_time for each in held) else None
+    compiles = any(each.compiles_at_run_time for each in held) or any(each.compiles_at_run_time for each in loading)
+    cuda_root = layout.cuda_root() if compiles else None
     settings = {
         "site_packages": relative(layout.site_packages),
         "modules": [each.module for each in held],
+        "binary_modules": [name for each in held for name in _BINARY_MODULES.get(each.module, ())],
+        "wheel_modules": _modules(wheels),
+        "preloading_modules": _modules(loading),
         "libraries": [relative(path) for path in libraries],
         "folders": [relative(folder) for folder in layout.library_folders],
         "toolkit": TOOLKIT if uses_xla and _gather_toolkit(layout) else None,
@@ -47,6 +56,10 @@ def wire(layout: Layout) -> None:
     _replace(layout.site_packages / "_conda_gpu.py", _script("startup.py", f"start(**{settings!a})"))
     _replace(layout.site_packages / "conda-gpu.pth", "import _conda_gpu\n")
     wire_r(layout)
+
+
+def _modules(wheels: list[GpuFacts]) -> list[str]:
+    return sorted({module for facts in wheels for module in facts.modules})
 
 
 def _script(name: str, last_line: str) -> str:

@@ -1,7 +1,7 @@
 """Written by conda-gpu, and run by conda-gpu.pth whenever this environment's Python starts.
 
-It makes the framework use this environment's CUDA, activated or not. CONDA_GPU_NO_STARTUP=1 turns it off.
-It runs on Python 3.5 and up, and imports nothing more until the framework is imported.
+It makes frameworks and GPU wheels use this environment's CUDA, activated or not. CONDA_GPU_NO_STARTUP=1 turns it off.
+It runs on Python 3.5 and up, and imports nothing more until one of them is imported.
 """
 
 import os
@@ -20,6 +20,9 @@ WHILE_IMPORTING = {}  # type: dict[str, dict[str, str]]
 def start(
     site_packages: str,
     modules: "list[str]",
+    binary_modules: "list[str]",
+    wheel_modules: "list[str]",
+    preloading_modules: "list[str]",
     libraries: "list[str]",
     folders: "list[str]",
     toolkit: "str | None",
@@ -29,6 +32,11 @@ def start(
     defaults: "dict[str, str]",
     drift_script: str,
 ) -> None:
+    """Install the import hooks.
+
+    `modules` are the frameworks, and `binary_modules` are the other packages that hold their binaries.
+    `wheel_modules` are those of the GPU wheels. `preloading_modules` are the ones among them that load CUDA or cuDNN.
+    """
     undo_parents_changes()
     if os.environ.get("CONDA_GPU_NO_STARTUP"):
         return
@@ -53,9 +61,12 @@ def start(
         paths = [absolute(path) for path in libraries]
         toolkit = toolkit and absolute(toolkit)
         cuda_path = cuda_path and absolute(cuda_path)
-        sys.meta_path.insert(0, Preloader(modules, paths, toolkit, cuda_path, defaults))
-    if modules:
-        sys.meta_path.insert(0, DriftCheck(modules, absolute(drift_script), absolute("."), here))
+        preloader = Preloader(modules + binary_modules + preloading_modules, paths, toolkit, cuda_path, defaults)
+        sys.meta_path.insert(0, preloader)
+        if preloading_modules:
+            sys.meta_path.insert(0, WheelImports(preloading_modules, preloader))
+    if modules or wheel_modules:
+        sys.meta_path.insert(0, DriftCheck(modules + wheel_modules, absolute(drift_script), absolute("."), here))
 
 
 def undo_parents_changes() -> None:
@@ -128,14 +139,26 @@ def ascii_name(path: str) -> str:
 
 
 class Finder:
-    """The base of our import finders, with the other method that Python calls on them."""
+    """The base of our import finders."""
+
+    searching = False
 
     def invalidate_caches(self) -> None:
         pass
 
+    def ask_other_finders(self, name: str) -> "Any":
+        """Return the spec that Python would find without this finder, which must find nothing while `searching`."""
+        import importlib.util
+
+        self.searching = True
+        try:
+            return importlib.util.find_spec(name)
+        finally:
+            self.searching = False
+
 
 class DriftCheck(Finder):
-    """An import finder that finds nothing, and runs drift.py the first time that a framework is imported."""
+    """An import finder that finds nothing, and runs drift.py the first time that one of `modules` is imported."""
 
     def __init__(self, modules: "list[str]", script: str, prefix: str, site_packages: str) -> None:
         self.modules = modules
@@ -160,19 +183,12 @@ class DriftCheck(Finder):
 class ImportVariables(Finder):
     """An import finder that sets a module's variables from WHILE_IMPORTING while that module is imported."""
 
-    searching = False
-
     def find_spec(self, name: str, path: object = None, target: object = None) -> "Any":
         if name not in WHILE_IMPORTING or self.searching or name in sys.modules:
             return None
         import importlib.machinery
-        import importlib.util
 
-        self.searching = True
-        try:
-            spec = importlib.util.find_spec(name)  # type: Any
-        finally:
-            self.searching = False
+        spec = self.ask_other_finders(name)
         # A loader of this kind serves just the one module.
         if spec and type(spec.loader) is importlib.machinery.SourceFileLoader:
             spec.loader.exec_module = self.wrap(name, spec.loader.exec_module)  # type: ignore[method-assign]
@@ -199,7 +215,7 @@ class ImportVariables(Finder):
 
 
 class Preloader(Finder):
-    """An import finder that finds nothing, and loads CUDA's libraries just before the framework's binaries load."""
+    """An import finder that finds nothing, and loads CUDA's libraries just before a submodule of `modules` loads."""
 
     def __init__(
         self,
@@ -209,7 +225,7 @@ class Preloader(Finder):
         cuda_path: "str | None",
         defaults: "dict[str, str]",
     ) -> None:
-        self.modules = tuple(modules)
+        self.prefixes = tuple(module + "." for module in modules)
         self.libraries = libraries
         self.toolkit = toolkit
         self.cuda_path = cuda_path
@@ -219,15 +235,21 @@ class Preloader(Finder):
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         # Waiting for a submodule spares the programs that only ask whether the framework is installed.
-        if not self.done and "." in name and name.startswith(self.modules):
-            self.done = True
-            for variable, value in self.defaults.items():
-                if variable not in os.environ:
-                    set_variable(variable, value)
-            if self.cuda_path:  # Where CuPy takes its headers from. The system's would be of another CUDA.
-                set_variable("CUDA_PATH", self.cuda_path)
-            self.point_xla()
-            self.load()
+        if name.startswith(self.prefixes):
+            self.prepare()
+
+    def prepare(self) -> None:
+        """Set the variables and load the libraries, once."""
+        if self.done:
+            return
+        self.done = True
+        for variable, value in self.defaults.items():
+            if variable not in os.environ:
+                set_variable(variable, value)
+        if self.cuda_path:  # Where CuPy takes its headers from. The system's would be of another CUDA.
+            set_variable("CUDA_PATH", self.cuda_path)
+        self.point_xla()
+        self.load()
 
     def point_xla(self) -> None:
         if not self.toolkit:
@@ -262,3 +284,38 @@ class Preloader(Finder):
                 self.loaded.append(ctypes.CDLL(path, **windows_order))  # type: ignore[arg-type]
             except OSError:
                 pass  # Some need the driver. The framework says what it misses, and the CPU still works.
+
+
+class WheelImports(Finder):
+    """An import finder that runs the preloader just before a GPU wheel's own module is created.
+
+    A submodule would come too late: the module may be an extension, or may open its library in its first lines.
+    Finding the module loads nothing, which spares the programs that only ask whether it is installed.
+    """
+
+    def __init__(self, modules: "list[str]", preloader: Preloader) -> None:
+        self.modules = modules
+        self.preloader = preloader
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> "Any":
+        if name not in self.modules or self.preloader.done or self.searching or name in sys.modules:
+            return None
+        import importlib.machinery
+
+        spec = self.ask_other_finders(name)
+        if not (spec and spec.loader):
+            return spec
+        # A loader of these kinds serves just the one module. Any other may be shared, so it is left as it is.
+        if type(spec.loader) in (importlib.machinery.SourceFileLoader, importlib.machinery.ExtensionFileLoader):
+            self.wrap(spec.loader)
+        else:
+            self.preloader.prepare()
+        return spec
+
+    def wrap(self, loader: "Any") -> None:
+        def create_module(spec: "Any") -> "Any":
+            vars(loader).pop("create_module", None)
+            self.preloader.prepare()
+            return loader.create_module(spec)
+
+        loader.create_module = create_module
