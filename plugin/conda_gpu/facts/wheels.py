@@ -4,30 +4,40 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..catalogue import cuda, filenames
 from ..catalogue.frameworks import frameworks
-from ..catalogue.library_code import LibraryCode, exempt
-from ..catalogue.ranges import ANY, intersect, order
+from ..catalogue.library_code import LibraryCode, Targets, exempt
+from ..catalogue.ranges import ANY, contains, intersect, order
 from ..catalogue.scanned_code import ScannedCode
+from ..errors import Cause, Refusal
 from ..model import BuiltFor, GpuFacts, Libraries
-from ..scanner.elf import read_dynamic_section
+from ..scanner.imports import linked_libraries
 from ..scanner.sources import is_library, scan_member
+from ..scanner.window import Damaged
 from ..wheels import Unpacked
 
 #: The file name of a CUDA library, as `libcublas.so.12` or `cublas64_12.dll`: its stem and its version.
 _FILE_NAME = re.compile(r"(?:lib)?([a-z_]+?)(?:\.so\.|64_|_)(\d+(?:\.\d+)?)[\d._]*(?:dll)?", re.IGNORECASE)
 #: The libraries whose file names tell which CUDA they belong to.
 _TOOLKIT_STEMS = ("cudart", "cublas", "cublaslt", "cufft", "curand", "cusolver", "cusparse", "nvrtc", "nvjitlink")
+#: The stems of NVIDIA's libraries, which a wheel may bundle.
+_NVIDIA_STEM = re.compile(r"cu(dart|dnn|blas|fft|rand|solver|sparse|tensor)|nv(jpeg|rtc|JitLink)|npp")
+#: The CUDA that a library's path says it is for, as in `libkernels_cuda124.so` or `cu12/kernels.dll`.
+_CUDA_TAG = re.compile(r"(?<![a-z])cu(?:da)?_?(1\d)_?(\d?)(?!\d)", re.IGNORECASE)
+#: The libraries in these folders are never loaded by a user's program.
+_UNUSED_FOLDER = re.compile(r"(^|/)(tests?|testdata|examples|stubs)/")
+#: A fatbin for fewer generations of cards than this is tuned for particular cards.
+_MIN_GENERATIONS = 3
 _MAX_MODULES = 3
 
 
 @dataclass(frozen=True)
 class _Binary:
     code: LibraryCode
-    #: The file names that the loader must find. Only an ELF file has any here. A PE file's are among `code.needs`.
+    #: The file names that the loader must find. `code.needs` also has those that the file may open as it runs.
     linked: tuple[str, ...]
 
 
@@ -37,26 +47,21 @@ def read_wheel(title: str, wheel: Unpacked) -> GpuFacts | None:
     bundled = {binary.code.stem.lower() for binary in binaries}
     # A TensorRT provider, a faster path for newer cards and their like rule nothing out.
     essential = [each for each in binaries if not exempt(each.code) and not _uses_tensorrt(each)]
-    on_gpu = [each for each in essential if each.code.fatbins or _toolkit_files(_certain_names(each), bundled)]
+    on_gpu = [each for each in essential if each.code.fatbins or _toolkit_files(each.linked, bundled)]
     built_for = _framework(binaries)
     if not on_gpu:
-        return (
-            GpuFacts(title, "binary", cpu_build=True, built_for=built_for, modules=_modules(wheel))
-            if built_for
-            else None
-        )
+        if not built_for:
+            return None
+        has_optional_code = any(each.code.fatbins for each in binaries)
+        return GpuFacts(title, "binary", cpu_build=not has_optional_code, built_for=built_for, modules=_modules(wheel))
 
-    choices = [toolkits for each in on_gpu if (toolkits := _toolkits(each, bundled))]
-    toolkits = set.intersection(*choices) if choices else set()
-    # With no CUDA in common, there is one library for each CUDA, and the package loads just one of them.
-    has_variants = bool(choices) and not toolkits
+    toolkits, has_variants = _usable_toolkits(on_gpu, bundled)
     general = [] if has_variants else _general([each.code for each in on_gpu if each.code.fatbins])
     built_with = _built_with(general)
-    links_runtime = any(stem == "cudart" for each in on_gpu for stem, _ in _toolkit_files(each.linked, bundled))
-    cuda_range = _range(toolkits or set().union(*choices))
-    if cuda_range and links_runtime and not built_for and built_with in toolkits:
-        # It may call functions that an older runtime of the same major version lacks.
-        cuda_range = intersect(cuda_range, f">={built_with}")
+    links_runtime = _links_runtime(on_gpu, bundled)
+    cuda_range = _range(toolkits)
+    if cuda_range and links_runtime and not built_for:
+        cuda_range = _with_floor(cuda_range, built_with)
     return GpuFacts(
         title,
         "binary",
@@ -69,20 +74,56 @@ def read_wheel(title: str, wheel: Unpacked) -> GpuFacts | None:
     )
 
 
+def cuda_tag(path: str) -> str | None:
+    """Return the CUDA version that a library's path names, such as `12.4` or `12`."""
+    found = _CUDA_TAG.search(path)
+    return ".".join(filter(None, found.groups())) if found else None
+
+
 def _binaries(wheel: Unpacked) -> Iterator[_Binary]:
     for number, member in enumerate(wheel.members):
+        if not is_library(member.name) or _UNUSED_FOLDER.search(member.name):
+            continue
         path = Path(wheel.folder, str(number))
-        if is_library(member.name) and (code := scan_member(path, member.name)):
-            yield _Binary(code, read_dynamic_section(path).needed)
+        code = scan_member(path, member.name)
+        if code:
+            yield _Binary(code, _linked(path, member.name))
+
+
+def _linked(path: Path, name: str) -> tuple[str, ...]:
+    try:
+        with path.open("rb") as stream:
+            return linked_libraries(stream)
+    except (Damaged, OSError) as error:
+        raise Refusal(Cause.BAD_INPUT, f"Cannot scan {name}: {getattr(error, 'strerror', None) or error}.") from None
 
 
 def _uses_tensorrt(binary: _Binary) -> bool:
     return "tensorrt" in binary.code.filename or any("nvinfer" in name for name in binary.linked)
 
 
-def _certain_names(binary: _Binary) -> Sequence[str]:
-    """Return the libraries that a binary certainly loads. Until PE imports are read, a DLL's strings stand for them."""
-    return binary.code.needs if binary.code.filename.lower().endswith(".pyd") else binary.linked
+def _links_runtime(binaries: Sequence[_Binary], bundled: set[str]) -> bool:
+    return any(stem == "cudart" for each in binaries for stem, _ in _toolkit_files(each.linked, bundled))
+
+
+def _usable_toolkits(binaries: Sequence[_Binary], bundled: set[str]) -> tuple[set[str], bool]:
+    """Return the CUDA versions that some binaries can load, and whether each binary is a variant for one CUDA.
+
+    A package loads just one of its variants.
+    """
+    choices = list(filter(None, (_toolkits(each, bundled) for each in binaries)))
+    common = set.intersection(*choices) if choices else set()
+    tags = {cuda_tag(each.code.name) for each in binaries} - {None}
+    if len(tags) > 1 or (choices and not common):
+        return set().union(*choices), True
+    return common, False
+
+
+def _with_floor(versions: str, built_with: str | None) -> str:
+    """Leave out the runtimes older than the compiler, because they may lack functions that the wheel calls."""
+    if built_with and contains(versions, built_with) and not built_with.endswith(".0"):
+        return intersect(versions, f">={built_with}")
+    return versions
 
 
 def _cuda_files(names: Sequence[str], bundled: set[str]) -> list[tuple[str, str]]:
@@ -110,12 +151,15 @@ def _toolkits(binary: _Binary, bundled: set[str]) -> set[str]:
 
 
 def _cudnn(binaries: Sequence[_Binary], bundled: set[str]) -> str | None:
+    """Return the range of cuDNN that the binaries load from the environment."""
+    if not any(each.code.fatbins for each in binaries if each.code.stem.startswith("cudnn")):
+        # From version 8 on, libcudnn is a small front with no GPU code. Bundled alone, it opens the rest by name.
+        bundled = bundled - {"cudnn"}
     linked = [name for binary in binaries for name in binary.linked]
     named = [name for binary in binaries for name in binary.code.needs]
     for names in (linked, named):
-        majors = {
-            version.partition(".")[0] for stem, version in _cuda_files(names, bundled) if stem.startswith("cudnn")
-        }
+        files = _cuda_files(names, bundled)
+        majors = {version.partition(".")[0] for stem, version in files if stem.startswith("cudnn")}
         if majors:
             return "|".join(f"{major}.*" for major in sorted(majors, key=int))
     return None
@@ -134,25 +178,53 @@ def _range(toolkits: set[str]) -> str | None:
 
 
 def _general(libraries: Sequence[LibraryCode]) -> list[LibraryCode]:
-    """Keep the libraries that were built for as many generations of cards as any. The others are for special cards."""
+    """Keep the libraries that were built for as many generations of cards as any. The others are for special cards.
+
+    NVIDIA's bundled libraries serve more cards than the wheel's own code, so they count only where it has none.
+    """
+    libraries = [library for library in libraries if not _NVIDIA_STEM.match(library.stem)] or libraries
 
     def generations(library: LibraryCode) -> int:
         return max(targets.generations for targets, _ in library.fatbins)
 
     widest = max(map(generations, libraries), default=0)
-    return [library for library in libraries if generations(library) == widest]
+    return [_without_fast_paths(library) for library in libraries if generations(library) == widest]
+
+
+def _without_fast_paths(library: LibraryCode) -> LibraryCode:
+    """Leave out the fatbins that begin at a newer card than the library's usual ones. It checks before it uses them.
+
+    A fifth of onnxruntime-gpu 1.27's fatbins are attention kernels for compute 8.0 on, and it runs on 7.5 without them.
+    """
+
+    def oldest(targets: Targets) -> int:
+        return min(arch.number for arch in targets.sass + targets.ptx)
+
+    usual = next((targets for targets, _ in library.fatbins if targets.generations >= _MIN_GENERATIONS), None)
+    if usual is None:
+        return library
+    kept = tuple((targets, count) for targets, count in library.fatbins if oldest(targets) <= oldest(usual))
+    return replace(library, fatbins=kept)
 
 
 def _built_with(libraries: Sequence[LibraryCode]) -> str | None:
     """Return the CUDA that compiled some libraries, as the version of their PTX tells it."""
     versions = {targets.ptx_isa for library in libraries for targets, _ in library.fatbins if targets.ptx_isa}
-    toolkits = filter(None, (cuda.toolkit_for_ptx(f"{major}.{minor}") for major, minor in versions))
-    return max(toolkits, key=order, default=None)
+    return max(filter(None, map(_toolkit_for_ptx, versions)), key=order, default=None)
+
+
+def _toolkit_for_ptx(version: tuple[int, int]) -> str | None:
+    """Return the CUDA that writes a version of PTX. For one that is newer than the catalogue, return a lower bound."""
+    major, minor = version
+    known = (cuda.toolkit_for_ptx(f"{major}.{older}") for older in range(min(minor, 9), -1, -1))
+    return next(filter(None, known), None)
 
 
 def _framework(binaries: Sequence[_Binary]) -> BuiltFor | None:
-    own = {binary.code.filename for binary in binaries}
-    linked = {name for binary in binaries for name in binary.linked} - own
+    own = {binary.code.filename.lower() for binary in binaries}
+    linked = {name.lower() for binary in binaries for name in binary.linked} - own
+    # A DLL's name has no `lib` in front.
+    linked |= {f"lib{name}" for name in linked if name.endswith(".dll")}
     for framework in frameworks().values():
         if any(name.startswith(framework.extension_links) for name in linked):
             return BuiltFor(framework.name, ANY, links=True)
