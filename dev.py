@@ -9,6 +9,8 @@
     python dev.py package [DIR]   build the sdist, the wheel and the conda package, in dist/
     python dev.py bench [PART...] the plugin beside conda + pip and micromamba + uv
     python dev.py measure ARGS... scan a release, and write its row in the catalogue
+    python dev.py measure-wheels NAME [VERSION...]
+                                  read a GPU package's wheels, and print or rewrite its rows in the catalogue
     python dev.py matrix          write docs/support-matrix.md from the catalogue
     python dev.py names           regenerate the map of conda names to wheel names, from conda-pypi
 
@@ -37,6 +39,7 @@ COMMANDS = {
     "wine": [["tests/wine/run.py"]],
     "package": [["tools/package.py"]],
     "measure": [["tools/measure.py"]],
+    "measure-wheels": [["tools/measure_wheels.py"]],
     "matrix": [["tools/matrix.py"]],
     "names": [["tools/name_map.py"]],
     "bench": [["benchmarks/run.py"]],
