@@ -17,6 +17,7 @@ from ..model import RequestEntry
 from ..solver.problem import Outcome, Problem, Solution
 from ..solver.request import Item, ParsedRequest, parse, with_specifier
 from ..solver.search import solve
+from .conflicts import joined
 from .refusals import blamed_item, depends_on_builds
 
 #: How alike two names must be, from 0 to 1, for one to count as a misspelling of the other.
@@ -51,7 +52,7 @@ def nearest_request(outcome: Outcome, conflict: Conflict) -> list[Alternative]:
 def summary(solution: Solution) -> str:
     """Name what a solution holds, as in `TensorFlow 2.10.1 on Python 3.10`."""
     wheels = [package.facts.title for package in solution.packages if package.facts and package.facts.modules]
-    stack = " with ".join([*map(str, solution.builds), *wheels])
+    stack = joined([" with ".join(map(str, solution.builds)), *wheels] if solution.builds else wheels)
     if not stack and solution.runtime:
         stack = f"CUDA {solution.runtime.cuda}"
     return f"{stack} on Python {solution.python}" if stack else f"Python {solution.python}"

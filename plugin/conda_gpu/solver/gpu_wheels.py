@@ -11,8 +11,8 @@ from packaging.version import Version
 from .. import fit
 from ..catalogue.frameworks import Build
 from ..catalogue.gpu_packages import ReleaseRow, gpu_package
-from ..catalogue.ranges import ANY, contains
-from ..conflicts import Conflict, ConflictError, NotOnIndex, nearest_miss
+from ..catalogue.ranges import ANY, contains, lowest_version, order, overlap
+from ..conflicts import Conflict, ConflictError, NotOnIndex, WrongFramework, nearest_miss
 from ..errors import Cause
 from ..model import GpuFacts
 from ..wheels import Target
@@ -76,16 +76,52 @@ def choose_releases(
         return runtime_for([*needs, *further])
 
     for name, allowed in expected:
-        groups = releases(problem, name, allowed)
-        if groups:
-            best, runtime = _best(problem, attempt, groups, target, runtime, runtime_with)
-            needs += _with_needs(best.facts)
-            chosen.append((best, groups))
         known = gpu_package(name)
         attempt.replaced += known.replaces if known else ()
+        groups = releases(problem, name, allowed)
+        if not groups:
+            continue
+        try:
+            best, runtime = _best(problem, attempt, groups, target, runtime, runtime_with)
+        except ConflictError:
+            if not _older_may_work(problem, attempt, groups, allowed, target):
+                raise
+            _exclude(attempt, name, [version for group in groups for version in group.versions])
+        else:
+            needs += _with_needs(best.facts)
+            chosen.append((best, groups))
     for best, groups in chosen:
         _limit(problem, attempt, best, groups, runtime)
     return runtime
+
+
+def older_than_rows(problem: Problem, groups: Sequence[Releases], allowed: str) -> list[Version]:
+    """Return the allowed releases that are older than every row. Only reading them can tell what they need."""
+    oldest = min(version for group in groups for version in group.versions)
+    listed = problem.wheels.versions(groups[0].name)
+    return [each for each in listed if each < oldest and not each.is_prerelease and contains(allowed, str(each))]
+
+
+def _older_may_work(
+    problem: Problem, attempt: Attempt, groups: Sequence[Releases], allowed: str, target: Target
+) -> bool:
+    """Say whether even the oldest row is too new for an attempt, and there is an older wheel to try."""
+    oldest = min(groups, key=lambda group: group.versions[0])
+    conflict = _conflict(problem, oldest.facts, attempt.builds)
+    if conflict and isinstance(conflict.detail, WrongFramework):
+        first_supported = lowest_version(conflict.detail.versions or ANY) or "0"
+        is_too_new = order(conflict.detail.build.version) < order(first_supported)
+    elif conflict:
+        is_too_new = conflict.cause in (Cause.CARD_TOO_OLD, Cause.DRIVER_TOO_OLD)
+    else:
+        needed = lowest_version(oldest.facts.needs.cuda or ANY) or "0"
+        has_older_cuda = any(not overlap(build.cuda, f">={needed}") for build in attempt.builds)
+        is_too_new = has_older_cuda or not _has_wheel(problem, oldest.name, oldest.versions, target)
+    return is_too_new and _has_wheel(problem, oldest.name, older_than_rows(problem, groups, allowed), target)
+
+
+def _has_wheel(problem: Problem, name: str, versions: Iterable[Version], target: Target) -> bool:
+    return any(problem.wheels.best_file(name, version, target) for version in versions)
 
 
 def _with_needs(facts: GpuFacts) -> list[GpuFacts]:
@@ -115,7 +151,7 @@ def _best(
                 clash = fit.conflict([group.facts], runtime.versions, problem.machines) if attempt.builds else None
                 conflict = clash or error.conflict
             else:
-                if any(problem.wheels.best_file(name, version, target) for version in group.versions):
+                if _has_wheel(problem, name, group.versions, target):
                     return group, own_runtime
                 lacks_wheel = True
                 continue
@@ -133,22 +169,19 @@ def _conflict(problem: Problem, facts: GpuFacts, builds: Sequence[Build]) -> Con
 
 
 def _limit(problem: Problem, attempt: Attempt, best: Releases, groups: Sequence[Releases], runtime: Runtime) -> None:
-    """Add what the best releases need. Rule out all others, but for those that work as well with nothing more."""
-    allowed = set(best.versions)
+    """Add what the best releases need. Rule out those of other rows, unless they work as well with nothing more."""
+    supplied = {*best.row.caps, *best.row.conda_needs}
     for group in groups:
-        needs_more = set(group.row.caps) - set(best.row.caps) or set(group.row.conda_needs) - set(best.row.conda_needs)
-        misfit = _conflict(problem, group.facts, attempt.builds) or fit.conflict(
-            [group.facts], runtime.versions, problem.machines
-        )
-        if not (needs_more or misfit):
-            allowed.update(group.versions)
-    oldest = min(allowed)
-    gaps = "".join(
-        f",!={each}"
-        for each in problem.wheels.versions(best.name)
-        if each > oldest and each not in allowed and not each.local
-    )
-    attempt.constraints.append(Requirement(f"{best.name}>={oldest}{gaps}"))
+        if group is best:
+            continue
+        conflict = _conflict(problem, group.facts, attempt.builds)
+        conflict = conflict or fit.conflict([group.facts], runtime.versions, problem.machines)
+        if conflict or not supplied.issuperset([*group.row.caps, *group.row.conda_needs]):
+            _exclude(attempt, group.name, group.versions)
     for cap in best.row.caps:
         attempt.constrain(Requirement(cap))
     attempt.add_specs(best.row.conda_needs)
+
+
+def _exclude(attempt: Attempt, name: str, versions: Iterable[Version]) -> None:
+    attempt.constraints.append(Requirement(name + ",".join(f"!={version}" for version in versions)))

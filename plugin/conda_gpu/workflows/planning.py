@@ -40,6 +40,9 @@ from ..wheels import WheelIndex
 from .machines import distinct
 from .reading import ReadWheels
 
+#: How many unread wheels the text of a plan names, the largest first.
+_UNREAD_SHOWN = 5
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -53,11 +56,14 @@ class Plan:
 
     def with_unread(self, wheels: Sequence[Package]) -> Plan:
         """Say which wheels may hold GPU code that nothing is known of yet."""
-        names = sorted(wheel.name for wheel in wheels if not wheel.facts)
+        names = [wheel.name for wheel in sorted(wheels, key=lambda wheel: -(wheel.size or 0)) if not wheel.facts]
         if not names:
             return self
-        line = f"Not read in a dry run: {', '.join(names)}. If one of these has GPU code, the plan may change."
-        return replace(self, unread=tuple(names), advice=(*self.advice, line))
+        shown = ", ".join(names[:_UNREAD_SHOWN])
+        if len(names) > _UNREAD_SHOWN:
+            shown += f" and {len(names) - _UNREAD_SHOWN} more"
+        line = f"A dry run does not read the binaries of {shown}. If one has GPU code, the plan may change."
+        return replace(self, unread=tuple(sorted(names)), advice=(*self.advice, line))
 
     def with_warnings(self, *warnings: str) -> Plan:
         return replace(self, warnings=(*self.warnings, *warnings))
