@@ -41,8 +41,9 @@ def create(prefix: Path, lock: Lock, files: dict[str, str | bytes]) -> Layout:
     venv.create(prefix, symlinks=True)
     (prefix / "conda-meta").mkdir()
     layout = Layout(prefix, lock)
-    names = ["libcudart.so.12", "libcublas.so.12"]
-    Make.folder(layout.conda_libraries, {name: named_library(name) for name in names})
+    if any(package.facts and package.facts.needs.cuda for package in lock.packages):
+        names = ["libcudart.so.12", "libcublas.so.12"]
+        Make.folder(layout.conda_libraries, {name: named_library(name) for name in names})
     contents = {path: text.encode() if isinstance(text, str) else text for path, text in files.items()}
     Make.folder(layout.site_packages, contents)
     wire(layout)

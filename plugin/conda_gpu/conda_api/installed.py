@@ -21,6 +21,9 @@ from packaging.utils import canonicalize_name
 from ..errors import Cause, Refusal
 from .site_packages import site_packages
 
+#: A `.dist-info` folder with this file is a stub, which conda-gpu wrote for a CPU twin that a GPU wheel replaces.
+STUB_MARKER = "conda-gpu-replaced-by"
+
 
 @dataclass(frozen=True)
 class Distribution:
@@ -66,7 +69,8 @@ def read_installed(prefix: Path) -> Installed:
 def _metadata_folders(site: Path) -> Iterator[tuple[Path, bool]]:
     """Yield each metadata folder, and whether `setup.py install` or `setup.py develop` made it."""
     for path in sorted([*site.glob("*.dist-info"), *site.glob("*.egg-info")]):
-        yield path, False
+        if not is_stub(path):
+            yield path, False
     for path in sorted(site.glob("*.egg/EGG-INFO")):
         yield path, True
     for link in sorted(site.glob("*.egg-link")):
@@ -75,6 +79,11 @@ def _metadata_folders(site: Path) -> Iterator[tuple[Path, bool]]:
             for path in project.glob("*.egg-info"):
                 if canonicalize_name(path.stem) == canonicalize_name(link.stem):
                     yield path, True
+
+
+def is_stub(info: Path) -> bool:
+    """Tell whether a metadata folder only stands for a wheel that a GPU wheel replaces."""
+    return (info / STUB_MARKER).is_file()
 
 
 def project_of(info: Path) -> str:

@@ -31,6 +31,7 @@ from .guard import pins, record
 from .guard.holds import conda_holds
 from .layout import Layout
 from .pip import install_wheels, uninstall_wheels
+from .stubs import remove_stubs, write_stubs
 from .verdicts import Verdict
 from .wiring import TOOLKIT, wire
 
@@ -53,7 +54,7 @@ def build(
         _install_packages(journal, layout, fetched)
         _wire(journal, layout, changes)
         brought_along = _install_sources(journal, layout, fetched)
-        _lock_and_guard(journal, layout)
+        _lock_and_guard(journal, layout, changes)
         with progress.spinner("Reading the GPU code in what was installed"):
             findings = inspect(layout)
         verdict = Verdict("failed" if any(each.severity == "error" for each in findings) else "skipped")
@@ -77,6 +78,7 @@ def _install_packages(journal: Journal, layout: Layout, fetched: Fetched) -> Non
                 stack.enter_context(journal.watching())
             yield
 
+    remove_stubs(journal)
     uninstall_wheels(journal, layout, changes.uninstall)
     conda = changes.added("conda")
     history = _history(layout.lock)
@@ -85,6 +87,7 @@ def _install_packages(journal: Journal, layout: Layout, fetched: Fetched) -> Non
     if wheels:
         with progress.spinner(f"Installing {len(wheels)} wheels"):
             install_wheels(journal, layout, wheels, fetched.wheels)
+    write_stubs(journal, layout)
 
 
 def _wire(journal: Journal, layout: Layout, changes: Changes) -> None:
@@ -111,12 +114,13 @@ def _install_sources(journal: Journal, layout: Layout, fetched: Fetched) -> tupl
     return tuple(unplanned_frameworks(layout))
 
 
-def _lock_and_guard(journal: Journal, layout: Layout) -> None:
+def _lock_and_guard(journal: Journal, layout: Layout, changes: Changes) -> None:
     files = [layout.prefix / lockfile.LOCK_PATH, *record.own_files(layout.prefix, windows=layout.windows)]
     with journal.writing(map(journal.tree.relative, files), edited=record.EDITED):
         with atomic_write(layout.prefix / lockfile.LOCK_PATH) as draft:
             draft.write_text(lockfile.dumps([with_serves(layout.lock)]), encoding="utf-8", newline="\n")
-        record.install(layout.prefix, layout.lock)
+        kept = changes.own_builds - {package.name for package in changes.added("pip")}
+        record.install(layout.prefix, layout.lock, own_builds=kept)
 
 
 def stack_support_packages(lock: Lock) -> frozenset[str]:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..catalogue.frameworks import frameworks
+from ..catalogue.packages import wheel_name
 from ..catalogue.ranges import series
-from ..conda_api.installed import Installed, project_of, read_installed
+from ..conda_api.installed import Installed, is_stub, project_of, read_installed
 from ..conda_api.records import to_package
 from ..errors import Refusal
 from ..model import Deferred, Lock, Manager, Package, Variable
@@ -16,6 +17,7 @@ from ..wheels import WheelIndex
 from . import own_builds
 from .changing.ownership import dist_infos
 from .names import by_pip_name, is_python_package, pip_name
+from .twins import replaced_twins, sharing_files
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ def plan_replacement(add: tuple[Package, ...], prefix: Path, earlier: Lock | Non
         installed = read_installed(prefix)
     except Refusal:  # A broken environment can be replaced too. Whatever is not in its lock may be the user's.
         locked = set(by_pip_name(earlier)) if earlier else set()
-        return Changes(add, own_builds=frozenset(map(project_of, dist_infos(prefix))) - locked)
+        wheels = frozenset(project_of(info) for info in dist_infos(prefix) if not is_stub(info))
+        return Changes(add, own_builds=wheels - locked)
     return Changes(add, own_builds=own_builds.find(installed, earlier, index, installed.wheels))
 
 
@@ -60,12 +63,13 @@ def plan_changes(
     """Return the changes that lead to `lock`. `damaged` packages are installed again.
 
     The user's own build of a package is normally kept. It is replaced if it is `named`, if it is a part of the GPU
-    stack, if it is `damaged` and mixed with another version, or if Python changes.
+    stack, if it is `damaged` and mixed with another version, if it shares its files with a twin, or if Python changes.
     """
     unprotected = _difference(lock, installed, earlier, damaged, kept=())
     own = own_builds.find(installed, earlier, index, unprotected.uninstall)
     kept = {name for name in own if name not in named and not own_builds.is_part_of_stack(name, lock)}
     kept -= {name for name in own if name in damaged and installed.wheels[name].mixed}
+    kept -= replaced_twins(lock).keys() | sharing_files(kept, set(unprotected.uninstall))
     if _python_changes(lock, installed):
         kept.clear()
     found = _difference(lock, installed, earlier, damaged, kept)
@@ -97,6 +101,7 @@ def _difference(
     uninstall = _wheels_to_uninstall(lock, installed, earlier, damaged, kept)
     # Uninstalling a wheel also deletes files of the conda package that it was installed over.
     overwritten = uninstall | _framework_names(lock) if uninstall & _framework_names(lock) else uninstall
+    overwritten = overwritten | sharing_files(by_pip_name(lock), uninstall)
     new_python = _python_changes(lock, installed)
 
     def stays(package: Package) -> bool:
@@ -137,7 +142,7 @@ def _wheels_to_uninstall(
     """Return the wheels to remove or replace. A wheel whose name neither lock has is the user's, and stays."""
     wanted = {package.name: package.version for package in lock.managed_by("pip")}
     framework_names = _framework_names(lock)
-    managed = {*wanted, *framework_names}
+    managed = {*wanted, *framework_names, *replaced_twins(lock)}
     managed.update(filter(None, map(pip_name, filter(is_python_package, lock.managed_by("conda")))))
     if earlier:
         managed.update(package.name for package in earlier.managed_by("pip"))
@@ -149,7 +154,15 @@ def _wheels_to_uninstall(
     # A framework's distributions share their files, so removing one damages the others.
     if uninstall & framework_names:
         uninstall |= framework_names.intersection(installed.wheels)
-    return uninstall
+    # The same goes for a GPU wheel and its CPU twin, whichever manager installed the one that is removed.
+    leaving = uninstall | _leaving_conda_packages(lock, installed)
+    return uninstall | sharing_files(managed.intersection(installed.wheels), leaving)
+
+
+def _leaving_conda_packages(lock: Lock, installed: Installed) -> set[str]:
+    """Return the wheel names of the installed conda packages that the lock does not have."""
+    locked = {package.name for package in lock.managed_by("conda")}
+    return {wheel_name(name) for name in installed.records if name not in locked}
 
 
 def _framework_names(lock: Lock) -> set[str]:

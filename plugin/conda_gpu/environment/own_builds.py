@@ -65,7 +65,7 @@ def _limits(
         if package.manager == "pip" and package.dependencies.get(name, "*") != "*":
             yield f"{package.name} {package.version}", SpecifierSet(package.dependencies[name])
     if stack_moves:
-        for requirement in map(Requirement, pip_constraints(lock)):
+        for requirement in map(Requirement, pip_constraints(lock, own_builds=[name])):
             if canonicalize_name(requirement.name) == name:
                 yield "The framework", requirement.specifier
 

@@ -31,7 +31,7 @@ def wire(layout: Layout) -> None:
 
     held = [frameworks()[stack.name] for stack in layout.lock.stacks]
     wheels = [package.facts for package in gpu_wheels(layout.lock) if package.facts]
-    loading = [facts for facts in wheels if facts.needs.cuda or facts.needs.cudnn]
+    loading = [facts for facts in wheels if any(facts.needs)]
     libraries = _libraries(layout) if held or loading else []
     shutil.rmtree(layout.prefix / TOOLKIT, ignore_errors=True)
     uses_xla = bool(libraries) and any(each.needs_ptxas for each in held)

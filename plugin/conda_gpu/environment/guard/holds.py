@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from conda.models.match_spec import MatchSpec
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
 from ...catalogue import cuda, packages
 from ...catalogue.frameworks import frameworks
+from ...catalogue.gpu_packages import ReleaseRow, gpu_package
 from ...catalogue.ranges import ANY, NONE, contains, from_pep440, intersect, series, to_pep440
-from ...facts.locks import gpu_packages
+from ...facts.locks import gpu_packages, gpu_wheels
 from ...facts.packages import is_runtime
 from ...model import Lock, Package, Stack
 from ..names import by_pip_name, is_python_package
+from ..twins import replaced_twins
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Hold:
 
 
 class _PythonLimit(NamedTuple):
-    """A framework's limit on a Python package, whichever manager installs it."""
+    """A framework's or a GPU wheel's limit on a Python package, whichever manager installs it."""
 
     wheel_name: str
     versions: str
@@ -43,6 +48,7 @@ def conda_holds(lock: Lock) -> list[Hold]:
     """Return the limits on conda packages. Each name has one, because conda keeps only the last pin of a name."""
     found = [hold for stack in lock.stacks for hold in _framework_holds(lock, stack)]
     found += _runtime_holds(lock)
+    found += [hold for wheel in gpu_wheels(lock) for hold in _wheel_holds(lock, wheel)]
     merged: dict[str, Hold] = {}
     for hold in found:
         merged[hold.name] = _merge(merged[hold.name], hold) if hold.name in merged else hold
@@ -51,16 +57,31 @@ def conda_holds(lock: Lock) -> list[Hold]:
     return [hold for hold in holds if hold.required or hold.versions != ANY]
 
 
-def pip_constraints(lock: Lock) -> list[str]:
-    """Return the limits as lines of a constraints file. Unlike a hold, a constraint cannot prevent a removal."""
+def pip_constraints(lock: Lock, own_builds: Collection[str] = ()) -> list[str]:
+    """Return the limits as lines of a constraints file. Unlike a hold, a constraint cannot prevent a removal.
+
+    A GPU wheel in `own_builds` is not held, because pip would replace the user's build with the locked version.
+    """
     limits: dict[str, str] = {}
+
+    def narrow(limit: _PythonLimit) -> None:
+        parts = [limits.get(limit.wheel_name), to_pep440(limit.versions)]
+        limits[limit.wheel_name] = ",".join(filter(None, parts))
+
     for stack in lock.stacks:
         versions = _versions_seen_by_pip(lock, stack)
         for name in frameworks()[stack.name].all_names:
             limits[name] = f"=={versions[name]}" if name in versions else "<0"
         for limit in _python_limits(lock, stack):
-            parts = [limits.get(limit.wheel_name), to_pep440(limit.versions)]
-            limits[limit.wheel_name] = ",".join(filter(None, parts))
+            narrow(limit)
+    unheld = {*own_builds, *(each.name for each in lock.deferred)}
+    wheels = [wheel for wheel in gpu_wheels(lock) if wheel.name not in unheld]
+    for wheel in wheels:
+        for limit in _wheel_caps(lock, wheel):
+            narrow(limit)
+    # A twin is held at the version of its stub. A ban would also stop every package that depends on it.
+    for name, wheel in ({wheel.name: wheel for wheel in wheels} | replaced_twins(lock)).items():
+        limits[name] = f"=={wheel.version}"
     for package in filter(is_runtime, lock.managed_by("pip")):
         limits[package.name] = f"=={package.version}"
     return [f"{name}{SpecifierSet(limit)}" for name, limit in sorted(limits.items()) if limit]
@@ -104,26 +125,75 @@ def _framework_holds(lock: Lock, stack: Stack) -> Iterator[Hold]:
             yield Hold(name, limit.versions, limit.why, required=stack.manager == "pip")
 
 
+def _wheel_holds(lock: Lock, wheel: Package) -> Iterator[Hold]:
+    """Yield the holds that keep conda from overwriting a GPU wheel, or from taking away what it needs."""
+    title = f"{wheel.name} {wheel.version}"
+    python = series(lock.python)
+    yield Hold("python", f"{python}.*", f"{title} is installed for Python {python}", required=True)
+    installed = {package.name: package.version for package in lock.managed_by("conda")}
+    twins = [twin for twin, replacement in replaced_twins(lock).items() if replacement is wheel]
+    for project in (wheel.name, *twins):
+        for name in packages.conda_names(project):
+            if name not in installed:
+                yield Hold(name, NONE, f"{title} is installed from a wheel, which conda's package would overwrite")
+    for limit in _wheel_caps(lock, wheel):
+        for name in packages.conda_names(limit.wheel_name):
+            yield Hold(name, limit.versions, limit.why)
+    release = _release_row(lock, wheel)
+    if release:
+        for spec in map(MatchSpec, release.conda_needs):
+            versions = str(spec.version or ANY)
+            if spec.name in installed and contains(versions, installed[spec.name]):
+                yield Hold(spec.name, versions, f"{title} loads it", required=True)
+
+
+def _wheel_caps(lock: Lock, wheel: Package) -> Iterator[_PythonLimit]:
+    """Yield the limits that a GPU wheel needs and does not declare, but none that contradicts what is installed."""
+    release = _release_row(lock, wheel)
+    if not (release and release.caps):
+        return
+    installed = by_pip_name(lock)
+    for cap in map(Requirement, release.caps):
+        name = canonicalize_name(cap.name)
+        versions = from_pep440(cap.specifier)
+        if name in installed and contains(versions, installed[name].version.partition("+")[0]):
+            yield _PythonLimit(name, versions, f"{wheel.name} {wheel.version} needs {name} {versions}")
+
+
+def _release_row(lock: Lock, wheel: Package) -> ReleaseRow | None:
+    rows = gpu_package(wheel.name)
+    return rows.release(wheel.version, lock.platform) if rows else None
+
+
 def _runtime_holds(lock: Lock) -> Iterator[Hold]:
     toolkit, cudnn = cuda.runtime_of(lock)
     if not toolkit:
         return
     family = cuda.family(toolkit)
-    title = " and ".join(map(_title, lock.stacks)) or "the packages"
-    from_conda = not any(map(is_runtime, lock.managed_by("pip")))
+    users = _runtime_users(lock)
+    title = " and ".join(users) or "the packages"
+    # One of NVIDIA's wheels does not make a runtime: xgboost, for example, depends on the wheel of NCCL alone.
+    from_conda = not lock.stacks or all(package.name != family.wheel_anchor for package in lock.managed_by("pip"))
     why = f"CUDA {toolkit} was chosen to fit {title}, the driver and {_cards(lock)}"
     for name in cuda.CUDA_PACKAGES:
         yield Hold(name, f"{toolkit}.*", why, required=from_conda and name == family.anchor)
     for name in cuda.CUDNN_PACKAGES:
         yield _cudnn_hold(name, lock, toolkit, cudnn, title)
     for name in filter(None, (*family.packages, family.ptxas, family.headers, family.nccl)):
-        yield Hold(name, ANY, f"{title} needs it to use the GPU", required=from_conda and bool(lock.stacks))
+        yield Hold(name, ANY, f"{title} needs it to use the GPU", required=from_conda and bool(users))
     for name, why in cuda.cudnn_needs(cudnn, lock.platform).items():
         yield Hold(name, ANY, why, required=True)
     # Without a pin, conda would update these to their newer CPU builds.
     for package in gpu_packages(lock):
         why = f"this build of {package.name} {package.version} was chosen for {_cards(lock)}"
         yield Hold(package.name, f"=={package.version}", why, package.build)
+
+
+def _runtime_users(lock: Lock) -> list[str]:
+    """Return the titles of the frameworks. If there is none, return those of the wheels that load CUDA or cuDNN."""
+    if lock.stacks:
+        return list(map(_title, lock.stacks))
+    return [f"{each.name} {each.version}" for each in gpu_wheels(lock) if each.facts and any(each.facts.needs)]
 
 
 def _cudnn_hold(name: str, lock: Lock, toolkit: str, cudnn: str | None, title: str) -> Hold:

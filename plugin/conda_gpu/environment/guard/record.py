@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -42,12 +43,12 @@ class _Header(msgspec.Struct):
     format: int
 
 
-def install(prefix: Path, lock: Lock) -> None:
-    """Guard an environment that was installed from `lock`."""
+def install(prefix: Path, lock: Lock, own_builds: Collection[str] = ()) -> None:
+    """Guard an environment that was installed from `lock`, but for the user's `own_builds` of some wheels."""
     names = tuple(stack.name for stack in lock.stacks)
     record = Record(names, tuple(conda_holds(lock)), lock.platform.startswith("win-"), _lock_digest(prefix))
     apply(prefix, record)
-    texts.write(prefix / CONSTRAINTS_PATH, "".join(f"{line}\n" for line in pip_constraints(lock)))
+    texts.write(prefix / CONSTRAINTS_PATH, "".join(f"{line}\n" for line in pip_constraints(lock, own_builds)))
     texts.write(prefix / RECORD_PATH, json.dumps({"format": FORMAT, **asdict(record)}, indent=1) + "\n")
 
 

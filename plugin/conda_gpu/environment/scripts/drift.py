@@ -1,4 +1,4 @@
-"""Written by conda-gpu, and run as the framework is imported. It runs on Python 3.5 and up.
+"""Written by conda-gpu, and run as a framework or a GPU wheel is imported. It runs on Python 3.5 and up.
 
 It warns if a tool has got past the guard and changed the GPU stack. It reads only the file names in two folders.
 """
