@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from pathlib import PurePosixPath
 from typing import Any
 
 from ..catalogue import cuda
-from ..catalogue.frameworks import Framework, applies, frameworks
+from ..catalogue.frameworks import Framework, applies, framework_of, frameworks
+from ..catalogue.gpu_packages import gpu_package
 from ..errors import Cause
-from ..model import Finding, Machine, Stack
+from ..facts.locks import gpu_wheels
+from ..model import Finding, GpuFacts, Lock, Machine, Stack
 from .layout import SCRIPTS, Layout
 from .running import Report, SelfTest
 from .verdicts import Status, Verdict, judge
@@ -23,7 +26,7 @@ _ASK_FOR_MORE = "Try again with a longer --slurm-wait or --time, or with more me
 def check(layout: Layout, time_limit: float | None = None) -> Verdict:
     """Run the self-test on each machine that has a launcher, or here if none has, and judge the results.
 
-    Each framework gets a process of its own. With no framework, the test only loads the CUDA libraries.
+    Each framework and each GPU wheel gets a process of its own. With neither, the test only loads the CUDA libraries.
     """
     lock = layout.lock
     if cuda.runtime_of(lock)[0] is None:
@@ -32,27 +35,45 @@ def check(layout: Layout, time_limit: float | None = None) -> Verdict:
     use_gpu = bool(nodes) or all(machine.local for machine in lock.machines)
     verdicts = _run(layout, nodes, time_limit, use_gpu=use_gpu)
     untried = []
-    if not (use_gpu and lock.stacks):
+    if not (use_gpu and (lock.stacks or _ran_on_every_card(verdicts, nodes or lock.machines))):
         untried = list(lock.machines)
     elif nodes:
         untried = [machine for machine in lock.machines if not machine.launcher]
-    skipped = [step for machine in untried for step in _training_steps(machine, named=bool(nodes))]
+    skipped = [step for machine in untried for step in _gpu_steps(lock, machine, named=bool(nodes))]
     return _combine(verdicts, skipped, use_gpu=use_gpu, all_tried=not untried)
 
 
 def _run(layout: Layout, nodes: Sequence[Machine], time_limit: float | None, *, use_gpu: bool) -> list[Verdict]:
-    """Return a verdict for each framework on each of the `nodes`. With no nodes, the test runs here."""
+    """Return a verdict for each process on each of the `nodes`. With no nodes, the test runs here."""
     gpus = [gpu for machine in layout.lock.machines for gpu in machine.gpus]
     verdicts = []
-    for stack in layout.lock.stacks or [None]:
+    for stack, settings in _processes(layout, use_gpu):
         limit = time_limit or TIME_LIMITS[stack.kernels if stack else "none"]
-        test = SelfTest(layout, SCRIPTS / "selftest.py", _settings(layout, stack, use_gpu), limit)
+        test = SelfTest(layout, SCRIPTS / "selftest.py", settings, limit)
         if nodes:
             for node, report in zip(nodes, test.run_on(nodes), strict=True):
-                verdicts.append(_judge_node(node, report, stack))
+                verdicts.append(_judge_node(layout.lock, node, report, stack))
         else:
             verdicts.append(judge(test.run_here(), stack, gpus if use_gpu else ()))
     return verdicts
+
+
+def _processes(layout: Layout, use_gpu: bool) -> Iterator[tuple[Stack | None, dict[str, Any]]]:
+    """Yield the settings of each process, with the stack if it tests a framework."""
+    wheels = {package.name: package.facts for package in gpu_wheels(layout.lock) if package.facts}
+    for stack in layout.lock.stacks:
+        yield stack, _settings(layout, stack, use_gpu)
+    if not (layout.lock.stacks or any(any(facts.needs) for facts in wheels.values())):
+        yield None, _settings(layout, None, use_gpu)
+    for name, facts in wheels.items():
+        yield None, _wheel_settings(layout, name, facts, use_gpu)
+
+
+def _ran_on_every_card(verdicts: Sequence[Verdict], machines: Sequence[Machine]) -> bool:
+    """Tell whether some GPU wheel did real work on each card. Such a step's title ends with the card and its node."""
+    work = [step for verdict in verdicts for step in verdict.proven if step.startswith("running ")]
+    cards = {step.partition(" on ")[2] for step in work}
+    return bool(cards) and len(cards) >= sum(len(machine.gpus) for machine in machines)
 
 
 def _combine(verdicts: Sequence[Verdict], skipped: Sequence[str], *, use_gpu: bool, all_tried: bool) -> Verdict:
@@ -78,12 +99,15 @@ def _status(statuses: set[Status], *, use_gpu: bool, all_tried: bool) -> Status:
     return "passed" if all_tried else "inconclusive"
 
 
-def _training_steps(machine: Machine, *, named: bool) -> list[str]:
+def _gpu_steps(lock: Lock, machine: Machine, *, named: bool) -> list[str]:
+    """Return the titles of the work that would prove a machine's cards."""
+    wheels = [package.name for package in gpu_wheels(lock) if package.facts and not package.facts.cpu_build]
+    work = f"running {', '.join(wheels)}" if wheels and not lock.stacks else "training"
     where = f" of {machine.label}" if named and machine.label else ""
-    return [f"training on the {gpu.name}{where}" for gpu in machine.gpus]
+    return [f"{work} on the {gpu.name}{where}" for gpu in machine.gpus]
 
 
-def _judge_node(machine: Machine, report: Report, stack: Stack | None) -> Verdict:
+def _judge_node(lock: Lock, machine: Machine, report: Report, stack: Stack | None) -> Verdict:
     """Judge a run on a compute node. A run that Slurm did not start or cut short is inconclusive, and no failure."""
     verdict = judge(report, stack, machine.gpus) if report.events or not report.obstacle else Verdict("inconclusive")
     if not report.obstacle:
@@ -91,7 +115,7 @@ def _judge_node(machine: Machine, report: Report, stack: Stack | None) -> Verdic
     message = f"The self-test for node {report.node or machine.label} could not run to its end: {report.obstacle}."
     findings = (*verdict.findings, Finding(Cause.NO_GPU, "warning", message, _ASK_FOR_MORE))
     status: Status = "failed" if verdict.status == "failed" else "inconclusive"
-    return Verdict(status, findings, verdict.proven, (*verdict.unproven, *_training_steps(machine, named=True)))
+    return Verdict(status, findings, verdict.proven, (*verdict.unproven, *_gpu_steps(lock, machine, named=True)))
 
 
 def settings_for(framework: Framework, version: str, *, on_gpu: bool, named: bool) -> dict[str, Any]:
@@ -120,6 +144,38 @@ def _settings(layout: Layout, stack: Stack | None, use_gpu: bool) -> dict[str, A
         settings["ptxas_for"] = sorted({str(gpu.capability) for gpu in gpus}) if compiles else []
         settings["libdevice"] = stack.kernels != "none" and applies(framework.needs_libdevice, stack.version)
     return settings | {"libraries": _libraries_to_load(layout, include_missing=needs_every_library)}
+
+
+def _wheel_settings(layout: Layout, name: str, facts: GpuFacts, use_gpu: bool) -> dict[str, Any]:
+    """Return the settings for a GPU wheel's process, which imports the wheel's framework first."""
+    lock = layout.lock
+    settings = _settings(layout, None, use_gpu)
+    if not any(facts.needs):  # Its import preloads nothing.
+        settings["libraries"] = []
+    on_gpu = bool(cuda.runtime_of(lock)[0])
+    framework = frameworks().get(facts.built_for.framework) if facts.built_for else None
+    stack = next((each for each in lock.stacks if frameworks()[each.name] is framework), None)
+    if framework and stack:
+        settings |= settings_for(framework, stack.version, on_gpu=on_gpu, named=False)
+    elif framework and any(framework_of(package.name) is framework for package in lock.packages):
+        settings["module"] = framework.module
+    settings["wheel"] = {
+        "title": facts.title,
+        "modules": facts.modules,
+        "site_packages": str(layout.site_packages),
+        # An environment for the CPU has none of the libraries that they link to.
+        "binaries": _binaries_to_load(name, facts) if on_gpu else [],
+        "uses_gpu": not facts.cpu_build,
+    }
+    return settings
+
+
+def _binaries_to_load(name: str, facts: GpuFacts) -> list[str]:
+    """Return a wheel's libraries that must load. A plug-in for TensorRT need not, since nothing installs TensorRT."""
+    rows = gpu_package(name)
+    if rows and rows.optional_libraries:
+        return []
+    return [path for path in facts.binaries if "tensorrt" in name or "tensorrt" not in PurePosixPath(path).name]
 
 
 def _libraries_to_load(layout: Layout, *, include_missing: bool) -> list[dict[str, Any]]:

@@ -40,23 +40,44 @@ def explain_missing_cards(listed: int, expected: int, training: "Any") -> None:
 
 def multiprocessor_counts(driver: ctypes.CDLL) -> "list[int]":
     """Ask for the size of each card that CUDA shows to this process."""
-
-    def call(function: str, *arguments: object) -> None:
-        status = getattr(driver, function)(*arguments)
-        if status == CUDA_ERROR_NO_DEVICE:
-            fix = "Look at CUDA_VISIBLE_DEVICES, also in `conda env config vars list`. Under MIG, create an instance."
-            raise Fault("hidden-gpu", "CUDA shows no card to the environment's Python.", fix)
-        if status:
-            name = ctypes.c_char_p(b"an unknown error")
-            driver.cuGetErrorName(status, ctypes.byref(name))
-            raise RuntimeError("failed call to {}: {} ({})".format(function, (name.value or b"").decode(), status))
-
-    call("cuInit", 0)
-    count, device, size = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
-    call("cuDeviceGetCount", ctypes.byref(count))
+    size = ctypes.c_int()
     sizes = []
-    for index in range(count.value):
-        call("cuDeviceGet", ctypes.byref(device), index)
-        call("cuDeviceGetAttribute", ctypes.byref(size), ATTRIBUTE_MULTIPROCESSOR_COUNT, device)
+    for device in devices(driver):
+        call(driver, "cuDeviceGetAttribute", ctypes.byref(size), ATTRIBUTE_MULTIPROCESSOR_COUNT, device)
         sizes.append(size.value)
     return sizes
+
+
+def card_names() -> "list[str]":
+    """Ask for the name of each card that CUDA shows to this process."""
+    driver = load_driver()
+    if driver is None:
+        raise RuntimeError("The environment's Python cannot load NVIDIA's driver")
+    name = ctypes.create_string_buffer(256)
+    names = []
+    for device in devices(driver):
+        call(driver, "cuDeviceGetName", name, len(name), device)
+        names.append(name.value.decode(errors="replace"))
+    return names
+
+
+def devices(driver: ctypes.CDLL) -> "list[int]":
+    call(driver, "cuInit", 0)
+    count, device = ctypes.c_int(), ctypes.c_int()
+    call(driver, "cuDeviceGetCount", ctypes.byref(count))
+    handles = []
+    for index in range(count.value):
+        call(driver, "cuDeviceGet", ctypes.byref(device), index)
+        handles.append(device.value)
+    return handles
+
+
+def call(driver: ctypes.CDLL, function: str, *arguments: object) -> None:
+    status = getattr(driver, function)(*arguments)
+    if status == CUDA_ERROR_NO_DEVICE:
+        fix = "Look at CUDA_VISIBLE_DEVICES, also in `conda env config vars list`. Under MIG, create an instance."
+        raise Fault("hidden-gpu", "CUDA shows no card to the environment's Python.", fix)
+    if status:
+        name = ctypes.c_char_p(b"an unknown error")
+        driver.cuGetErrorName(status, ctypes.byref(name))
+        raise RuntimeError("failed call to {}: {} ({})".format(function, (name.value or b"").decode(), status))

@@ -26,11 +26,16 @@ def inside(path: str) -> bool:
     return (folder + os.sep).startswith(prefix + os.sep)
 
 
+def check_not_shadowed(name: str) -> None:
+    spec = importlib.util.find_spec(name)
+    if spec and spec.has_location and spec.origin and not inside(spec.origin):
+        raise Fault("shadowed-package", "Python imports {} from {}, outside the environment".format(name, spec.origin))
+
+
 def import_framework(settings: "dict[str, Any]") -> None:
     name = settings["module"]
-    spec = importlib.util.find_spec(name)
-    if spec and spec.origin and not (settings["any_copy"] or inside(spec.origin)):
-        raise Fault("shadowed-package", "Python imports {} from {}, outside the environment".format(name, spec.origin))
+    if not settings["any_copy"]:
+        check_not_shadowed(name)
     try:
         importlib.import_module(name)
     except ImportError:

@@ -21,6 +21,8 @@ sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))
 import listing
 import loading
 import timing
+import wheel_loading
+import wheel_work
 from outcomes import Fault, Unproven
 
 if False:  # For the type checker only: typing is incomplete in Python 3.5.
@@ -37,6 +39,7 @@ DEFAULTS = {
     "measure": False,
     "any_copy": False,
     "links_driver": False,
+    "wheel": None,
     "titles": {"gpu": "working", "cpu": "working with no GPU"},
 }  # type: dict[str, Any]
 
@@ -48,6 +51,11 @@ def steps(settings: "dict[str, Any]") -> "Iterator[Step]":
     """Yield each step once the one before it has run."""
     if settings["module"]:
         yield Step("import", "importing " + settings["module"], partial(loading.import_framework, settings), True)
+    wheel = settings["wheel"]
+    if wheel:
+        for module in wheel["modules"]:
+            title = "importing {} from {}".format(module, wheel["title"])
+            yield Step("import", title, partial(wheel_loading.import_module, module, settings), True)
     for library in settings["libraries"]:
         work = partial(loading.load_library, library, settings["use_gpu"])
         yield Step("library", "loading " + library["name"], work, False)
@@ -56,8 +64,31 @@ def steps(settings: "dict[str, Any]") -> "Iterator[Step]":
         yield Step("library", "finding libdevice and ptxas", work, False)
     elif settings["libdevice"]:
         yield Step("library", "finding libdevice", loading.check_libdevice, False)
-    if settings["module"]:
+    if wheel:
+        yield from steps_of_wheel(wheel, settings)
+    elif settings["module"]:
         yield from steps_on_cards(settings) if settings["use_gpu"] else steps_on_cpu(settings)
+
+
+def steps_of_wheel(wheel: "dict[str, Any]", settings: "dict[str, Any]") -> "Iterator[Step]":
+    """Yield the steps that follow the import of a GPU wheel."""
+    for binary in wheel["binaries"]:
+        work = partial(wheel_loading.load_binary, os.path.join(wheel["site_packages"], binary), settings["use_gpu"])
+        yield Step("library", "loading {} from {}".format(binary, wheel["title"]), work, False)
+    if not (settings["use_gpu"] and wheel["uses_gpu"]):
+        return
+    module = next((name for name in wheel["modules"] if name in wheel_work.WORK), None)
+    if module is None:
+        yield Step("gpu", "running {} on the GPU".format(wheel["title"]), wheel_work.unknown, False)
+        return
+    cards = []  # type: list[str]
+    yield Step("gpu", "listing the cards", lambda: cards.extend(listing.card_names()), True)
+    if len(cards) < settings["cards"]:
+        work = partial(listing.explain_missing_cards, len(cards), settings["cards"], None)
+        yield Step("gpu", "using every card", work, False)
+    for index in range(len(cards)):
+        title = "running {} on {}".format(wheel["title"], card_title(cards, index))
+        yield Step("gpu", title, partial(wheel_work.run, module, index), False)
 
 
 def training(settings: "dict[str, Any]") -> "Any":
