@@ -165,3 +165,9 @@ def test_the_work_of_the_other_modules_runs_to_its_end(checked):
     verdict = checked(map(gpu_wheel, names), files, cards=1)
     assert (verdict.status, verdict.unproven) == ("passed", ())
     assert {f"running {name} 1.0 on {CARD}" for name in names} <= set(verdict.proven)
+
+
+def test_a_fall_back_to_the_cpu_is_not_blamed_on_pytorch(checked):
+    work = "print('XGBoost is not compiled with CUDA support.'); self.device = 'cpu'"
+    (finding,) = checked([gpu_wheel("xgboost")], {"xgboost.py": XGBOOST.format(work)}, cards=1).findings
+    assert finding.message.startswith(f"While running xgboost 1.0 on {CARD}: RuntimeError: it fell back to the CPU")

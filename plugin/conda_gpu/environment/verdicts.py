@@ -98,7 +98,8 @@ def _finding(event: dict[str, Any], report: Report, gpus: Sequence[Gpu]) -> Find
     quote = text[-_LONGEST_QUOTE:]
 
     known = None if event.get("cause") else _explanation(text, report.output, gpus)
-    if known:
+    # The signatures of a CPU build blame PyTorch's packages, and xgboost prints the same words when it finds no card.
+    if known and not (known.cause is Cause.CPU_BUILD and event["step"].startswith("running ")):
         # It is no fault of the environment that other programs have filled the card or taken it.
         severity: Literal["warning", "error"] = "warning" if known.cause is Cause.OUT_OF_MEMORY else "error"
         return Finding(known.cause, severity, f"While {event['step']}: {known.message}\n{quote}", known.fix)
