@@ -6,7 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
-from ..catalogue.frameworks import frameworks, rows_for
+from ..catalogue.frameworks import Framework, frameworks, rows_for
 from ..facts.locks import gpu_wheels
 from ..model import GpuFacts, Lock
 from ..scanner.elf import read_dynamic_section
@@ -35,12 +35,11 @@ def wire(layout: Layout) -> None:
     libraries = _libraries(layout) if held or loading else []
     shutil.rmtree(layout.prefix / TOOLKIT, ignore_errors=True)
     uses_xla = bool(libraries) and any(each.needs_ptxas for each in held)
-    compiles = any(each.compiles_at_run_time for each in held) or any(each.compiles_at_run_time for each in loading)
-    cuda_root = layout.cuda_root() if compiles else None
+    cuda_root = layout.cuda_root() if _compiles_at_run_time(held, loading) else None
     settings = {
         "site_packages": relative(layout.site_packages),
         "modules": [each.module for each in held],
-        "binary_modules": [name for each in held for name in _BINARY_MODULES.get(each.module, ())],
+        "binary_modules": _binary_modules(held),
         "wheel_modules": _modules(wheels),
         "preloading_modules": _modules(loading),
         "libraries": [relative(path) for path in libraries],
@@ -56,6 +55,14 @@ def wire(layout: Layout) -> None:
     _replace(layout.site_packages / "_conda_gpu.py", _script("startup.py", f"start(**{settings!a})"))
     _replace(layout.site_packages / "conda-gpu.pth", "import _conda_gpu\n")
     wire_r(layout)
+
+
+def _compiles_at_run_time(held: list[Framework], wheels: list[GpuFacts]) -> bool:
+    return any(each.compiles_at_run_time for each in held) or any(facts.compiles_at_run_time for facts in wheels)
+
+
+def _binary_modules(held: list[Framework]) -> list[str]:
+    return [name for each in held for name in _BINARY_MODULES.get(each.module, ())]
 
 
 def _modules(wheels: list[GpuFacts]) -> list[str]:
