@@ -113,7 +113,8 @@ def _newest_measured(row: ReleaseRow) -> Version:
     try:
         return max(map(Version, found[1].split(","))) if found else Version(lowest_version(row.versions) or "0")
     except InvalidVersion as error:
-        raise Refusal(Cause.BAD_INPUT, f"The evidence of the row {row.versions} is not a list of versions: {error}")
+        message = f"The evidence of the row {row.versions} is not a list of versions: {error}."
+        raise Refusal(Cause.BAD_INPUT, message) from None
 
 
 @contextmanager
@@ -145,9 +146,9 @@ def measure(package: GpuPackage, known: ReleaseRow | None, wheel: Unpacked, vers
         platforms=(platform,),
         evidence=_evidence(known.evidence if known else "", [version]),
     )
-    facts = read_wheel(version, wheel)
     if package.optional_libraries:
         return _with_variants(row, _variants(wheel))
+    facts = read_wheel(version, wheel)
     if facts is None or facts.cpu_build:
         return replace(row, cuda=None, cudnn=None, static_cuda=None, code="", cpu_only=not row.defect)
     return replace(
@@ -206,9 +207,8 @@ def with_release(rows: Sequence[ReleaseRow], row: ReleaseRow, version: str) -> l
     if not rows:
         return [row]
     newest, *older = rows
-    if replace(row, versions=newest.versions, evidence=newest.evidence) == newest and contains(
-        newest.versions, version
-    ):
+    needs_the_same = replace(row, versions=newest.versions, evidence=newest.evidence) == newest
+    if needs_the_same and contains(newest.versions, version):
         found = _MEASURED.search(newest.evidence)
         measured = found[1].split(", ") if found else []
         return [replace(newest, evidence=_evidence(newest.evidence, [*measured, version])), *older]
