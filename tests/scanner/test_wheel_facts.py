@@ -129,6 +129,17 @@ def test_a_bundled_runtime_needs_only_the_driver(library, read, name):
     assert (facts.needs.cuda, facts.static_cuda) == (None, "12.4")
 
 
+def test_a_renamed_copy_or_a_module_of_the_same_name_is_not_the_linked_library(library, read):
+    kernels = {"net/_net.so": library(GENERAL, "libcublas.so.12")}
+    for name in "net.libs/libcublas.0123abcd.so.12", "net/cublas.cpython-312-x86_64-linux-gnu.so":
+        assert read({**kernels, name: library()}).needs.cuda == "12.*"
+    assert read({**kernels, "net.libs/libcublas.so.12.4.5": library()}).needs.cuda is None
+
+
+def test_a_stray_module_is_not_among_those_to_import(library, read):
+    assert read({"net/_net.so": library(GENERAL), "build_backend.py": ""}).modules == ("net",)
+
+
 def test_the_front_of_cudnn_alone_needs_the_rest_from_the_environment(library, read):
     front = "libcudnn-0123abcd.so.9.1.0"
     files = {

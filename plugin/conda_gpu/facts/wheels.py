@@ -23,6 +23,8 @@ from ..wheels import Unpacked
 _FILE_NAME = re.compile(r"(?:lib)?([a-z_]+?)(?:\.so\.|64_|_)(\d+(?:\.\d+)?)[\d._]*(?:dll)?", re.IGNORECASE)
 #: The libraries whose file names tell which CUDA they belong to.
 _TOOLKIT_STEMS = ("cudart", "cublas", "cublaslt", "cufft", "curand", "cusolver", "cusparse", "nvrtc", "nvjitlink")
+#: The file name of a library that is not a Python module.
+_PLAIN_LIBRARY = re.compile(r"lib.*|.*\.dll", re.IGNORECASE)
 #: The stems of NVIDIA's libraries, which a wheel may bundle.
 _NVIDIA_STEM = re.compile(r"cu(dart|dnn|blas|fft|rand|solver|sparse|tensor)|nv(jpeg|rtc|JitLink)|npp")
 #: The CUDA that a library's path says it is for, as in `libkernels_cuda124.so` or `cu12/kernels.dll`.
@@ -31,6 +33,7 @@ _CUDA_TAG = re.compile(r"(?<![a-z])cu(?:da)?_?(1\d)_?(\d?)(?!\d)", re.IGNORECASE
 _UNUSED_FOLDER = re.compile(r"(^|/)(tests?|testdata|examples|stubs)/")
 #: A fatbin for fewer generations of cards than this is tuned for particular cards.
 _MIN_GENERATIONS = 3
+_TOP_LEVEL_MODULE = re.compile(r"([A-Za-z]\w*)(?:/__init__\.py|\.py|\.(?:cp|abi3)[\w-]*\.(?:so|pyd))", re.ASCII)
 _MAX_MODULES = 3
 
 
@@ -43,11 +46,10 @@ class _Binary:
 
 def read_wheel(title: str, wheel: Unpacked) -> GpuFacts | None:
     """Return what a wheel needs. Return None if it has no GPU code, and links to neither CUDA nor a framework."""
-    binaries = list(_binaries(wheel))
-    bundled = {binary.code.stem.lower() for binary in binaries}
+    binaries = _without_bundled_needs(list(_binaries(wheel)))
     # A TensorRT provider, a faster path for newer cards and their like rule nothing out.
     essential = [each for each in binaries if not exempt(each.code) and not _uses_tensorrt(each)]
-    on_gpu = [each for each in essential if each.code.fatbins or _toolkit_files(each.linked, bundled)]
+    on_gpu = [each for each in essential if each.code.fatbins or _toolkit_files(each.linked)]
     built_for = _framework(binaries)
     if not on_gpu:
         if not built_for:
@@ -55,10 +57,10 @@ def read_wheel(title: str, wheel: Unpacked) -> GpuFacts | None:
         has_optional_code = any(each.code.fatbins for each in binaries)
         return GpuFacts(title, "binary", cpu_build=not has_optional_code, built_for=built_for, modules=_modules(wheel))
 
-    toolkits, has_variants = _usable_toolkits(on_gpu, bundled)
+    toolkits, has_variants = _usable_toolkits(on_gpu)
     general = [] if has_variants else _general([each.code for each in on_gpu if each.code.fatbins])
     built_with = _built_with(general)
-    links_runtime = _links_runtime(on_gpu, bundled)
+    links_runtime = _links_runtime(on_gpu)
     cuda_range = _range(toolkits)
     if cuda_range and links_runtime and not built_for:
         cuda_range = _with_floor(cuda_range, built_with)
@@ -66,7 +68,7 @@ def read_wheel(title: str, wheel: Unpacked) -> GpuFacts | None:
         title,
         "binary",
         code=tuple(map(ScannedCode, general)),
-        needs=Libraries(cuda_range, _cudnn(essential, bundled)),
+        needs=Libraries(cuda_range, _cudnn(essential)),
         static_cuda=None if links_runtime else built_with,
         built_for=built_for,
         modules=_modules(wheel),
@@ -98,20 +100,41 @@ def _linked(path: Path, name: str) -> tuple[str, ...]:
         raise Refusal(Cause.BAD_INPUT, f"Cannot scan {name}: {getattr(error, 'strerror', None) or error}.") from None
 
 
+def _without_bundled_needs(binaries: Sequence[_Binary]) -> list[_Binary]:
+    """Leave each binary with only the names of the libraries that the wheel does not hold itself."""
+    # A Python module may be named after the library that it wraps, as `cufft.cpython-312-x86_64-linux-gnu.so` is.
+    libraries = [each.code for each in binaries if _PLAIN_LIBRARY.fullmatch(each.code.filename)]
+    # A file also answers to the shorter forms of its version, as libcudart.so.12.4.127 does to libcudart.so.12.
+    files = tuple(f"{each.code.filename.lower()}." for each in binaries)
+    # A bundled library is often renamed, and its old name stays among the strings. So those are compared by stem.
+    stems = {library.stem.lower() for library in libraries}
+    if not any(library.fatbins for library in libraries if library.stem.startswith("cudnn")):
+        # From version 8 on, libcudnn is a small front with no GPU code. Bundled alone, it opens the rest by name.
+        stems.discard("cudnn")
+    names = {name for each in binaries for name in each.linked}
+    held = {name for name in names if any(file.startswith(f"{name.lower()}.") for file in files)}
+    result = []
+    for binary in binaries:
+        linked = tuple(name for name in binary.linked if name not in held)
+        named = tuple(name for name in binary.code.needs if LibraryCode(name, ()).stem.lower() not in stems)
+        result.append(_Binary(replace(binary.code, needs=named), linked))
+    return result
+
+
 def _uses_tensorrt(binary: _Binary) -> bool:
     return "tensorrt" in binary.code.filename or any("nvinfer" in name for name in binary.linked)
 
 
-def _links_runtime(binaries: Sequence[_Binary], bundled: set[str]) -> bool:
-    return any(stem == "cudart" for each in binaries for stem, _ in _toolkit_files(each.linked, bundled))
+def _links_runtime(binaries: Sequence[_Binary]) -> bool:
+    return any(stem == "cudart" for each in binaries for stem, _ in _toolkit_files(each.linked))
 
 
-def _usable_toolkits(binaries: Sequence[_Binary], bundled: set[str]) -> tuple[set[str], bool]:
+def _usable_toolkits(binaries: Sequence[_Binary]) -> tuple[set[str], bool]:
     """Return the CUDA versions that some binaries can load, and whether each binary is a variant for one CUDA.
 
     A package loads just one of its variants.
     """
-    choices = list(filter(None, (_toolkits(each, bundled) for each in binaries)))
+    choices = list(filter(None, (_toolkits(each) for each in binaries)))
     common = set.intersection(*choices) if choices else set()
     tags = {cuda_tag(each.code.name) for each in binaries} - {None}
     if len(tags) > 1 or (choices and not common):
@@ -126,22 +149,22 @@ def _with_floor(versions: str, built_with: str | None) -> str:
     return versions
 
 
-def _cuda_files(names: Sequence[str], bundled: set[str]) -> list[tuple[str, str]]:
-    """Return the stem and the version of each named library that the wheel does not hold itself."""
+def _cuda_files(names: Sequence[str]) -> list[tuple[str, str]]:
+    """Return the stem and the version of each name that has the form of a CUDA library's."""
     found = (_FILE_NAME.fullmatch(name) for name in names)
-    return [(each[1].lower(), each[2]) for each in found if each and each[1].lower() not in bundled]
+    return [(each[1].lower(), each[2]) for each in found if each]
 
 
-def _toolkit_files(names: Sequence[str], bundled: set[str]) -> list[tuple[str, str]]:
-    return [(stem, version) for stem, version in _cuda_files(names, bundled) if stem in _TOOLKIT_STEMS]
+def _toolkit_files(names: Sequence[str]) -> list[tuple[str, str]]:
+    return [(stem, version) for stem, version in _cuda_files(names) if stem in _TOOLKIT_STEMS]
 
 
-def _toolkits(binary: _Binary, bundled: set[str]) -> set[str]:
+def _toolkits(binary: _Binary) -> set[str]:
     """Return the CUDA versions that have the files which a binary loads. The set is empty if it loads none.
 
     What it links to binds. Where it only names files, several versions of one library are alternatives.
     """
-    files = _toolkit_files(binary.linked, bundled) or _toolkit_files(binary.code.needs, bundled)
+    files = _toolkit_files(binary.linked) or _toolkit_files(binary.code.needs)
     by_stem: dict[str, set[str]] = {}
     for stem, version in files:
         by_stem.setdefault(stem, set()).update(filenames.toolkits_with(stem, version))
@@ -150,15 +173,12 @@ def _toolkits(binary: _Binary, bundled: set[str]) -> set[str]:
     return set.intersection(*by_stem.values()) or set.union(*by_stem.values())
 
 
-def _cudnn(binaries: Sequence[_Binary], bundled: set[str]) -> str | None:
+def _cudnn(binaries: Sequence[_Binary]) -> str | None:
     """Return the range of cuDNN that the binaries load from the environment."""
-    if not any(each.code.fatbins for each in binaries if each.code.stem.startswith("cudnn")):
-        # From version 8 on, libcudnn is a small front with no GPU code. Bundled alone, it opens the rest by name.
-        bundled = bundled - {"cudnn"}
     linked = [name for binary in binaries for name in binary.linked]
     named = [name for binary in binaries for name in binary.code.needs]
     for names in (linked, named):
-        files = _cuda_files(names, bundled)
+        files = _cuda_files(names)
         majors = {version.partition(".")[0] for stem, version in files if stem.startswith("cudnn")}
         if majors:
             return "|".join(f"{major}.*" for major in sorted(majors, key=int))
@@ -221,8 +241,7 @@ def _toolkit_for_ptx(version: tuple[int, int]) -> str | None:
 
 
 def _framework(binaries: Sequence[_Binary]) -> BuiltFor | None:
-    own = {binary.code.filename.lower() for binary in binaries}
-    linked = {name.lower() for binary in binaries for name in binary.linked} - own
+    linked = {name.lower() for binary in binaries for name in binary.linked}
     # A DLL's name has no `lib` in front.
     linked |= {f"lib{name}" for name in linked if name.endswith(".dll")}
     for framework in frameworks().values():
@@ -234,9 +253,13 @@ def _framework(binaries: Sequence[_Binary]) -> BuiltFor | None:
 def _modules(wheel: Unpacked) -> tuple[str, ...]:
     """Return the public names under which a wheel is imported."""
     names = set()
+    project = ""
     for member in wheel.members:
-        if found := re.fullmatch(
-            r"([A-Za-z]\w*)(?:/__init__\.py|\.py|\.(?:cp|abi3)[\w-]*\.(?:so|pyd))", member.name, re.ASCII
-        ):
-            names.add(found[1])
+        module = _TOP_LEVEL_MODULE.fullmatch(member.name)
+        if module:
+            names.add(module[1])
+        elif member.name.endswith(".dist-info/METADATA"):
+            project = member.name.lower()
+    # Beside the module that the project is named after, the others are often stray files that cannot be imported.
+    names = {name for name in names if project.startswith((f"{name.lower()}-", f"{name.lower()}_"))} or names
     return tuple(sorted(names - {"test", "tests", "examples", "docs", "benchmarks", "setup"}))[:_MAX_MODULES]
