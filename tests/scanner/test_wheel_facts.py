@@ -147,6 +147,7 @@ def test_the_front_of_cudnn_alone_needs_the_rest_from_the_environment(library, r
         f"net.libs/{front}": library(opens="libcudnn.so.9 libcudnn_ops.so"),
     }
     assert read(files).needs.cudnn == "9.*"
+    assert read({**files, "net/_net.so": library(GENERAL)}).needs.cudnn is None
     assert read({**files, "net.libs/libcudnn_ops.so.9": library(GENERAL)}).needs.cudnn is None
 
 

@@ -46,7 +46,7 @@ class _Binary:
 
 def read_wheel(title: str, wheel: Unpacked) -> GpuFacts | None:
     """Return what a wheel needs. Return None if it has no GPU code, and links to neither CUDA nor a framework."""
-    binaries = _without_bundled_needs(list(_binaries(wheel)))
+    binaries = _without_bundled_needs(_without_unused_cudnn(list(_binaries(wheel))))
     # A TensorRT provider, a faster path for newer cards and their like rule nothing out.
     essential = [each for each in binaries if not exempt(each.code) and not _uses_tensorrt(each)]
     on_gpu = [each for each in essential if each.code.fatbins or _toolkit_files(each.linked)]
@@ -100,6 +100,13 @@ def _linked(path: Path, name: str) -> tuple[str, ...]:
         raise Refusal(Cause.BAD_INPUT, f"Cannot scan {name}: {getattr(error, 'strerror', None) or error}.") from None
 
 
+def _without_unused_cudnn(binaries: list[_Binary]) -> list[_Binary]:
+    """Leave out a bundled cuDNN that nothing else refers to. ctranslate2's Windows wheels have one from 4.6.3 on."""
+    others = [each for each in binaries if not _is_cudnn(each)]
+    names = [name for each in others for name in (*each.linked, *each.code.needs)]
+    return binaries if any("cudnn" in name.lower() for name in names) else others
+
+
 def _without_bundled_needs(binaries: Sequence[_Binary]) -> list[_Binary]:
     """Leave each binary with only the names of the libraries that the wheel does not hold itself."""
     # A Python module may be named after the library that it wraps, as `cufft.cpython-312-x86_64-linux-gnu.so` is.
@@ -108,7 +115,7 @@ def _without_bundled_needs(binaries: Sequence[_Binary]) -> list[_Binary]:
     files = tuple(f"{each.code.filename.lower()}." for each in binaries)
     # A bundled library is often renamed, and its old name stays among the strings. So those are compared by stem.
     stems = {library.stem.lower() for library in libraries}
-    if not any(library.fatbins for library in libraries if library.stem.startswith("cudnn")):
+    if not any(each.code.fatbins for each in binaries if _is_cudnn(each)):
         # From version 8 on, libcudnn is a small front with no GPU code. Bundled alone, it opens the rest by name.
         stems.discard("cudnn")
     names = {name for each in binaries for name in each.linked}
@@ -119,6 +126,10 @@ def _without_bundled_needs(binaries: Sequence[_Binary]) -> list[_Binary]:
         named = tuple(name for name in binary.code.needs if LibraryCode(name, ()).stem.lower() not in stems)
         result.append(_Binary(replace(binary.code, needs=named), linked))
     return result
+
+
+def _is_cudnn(binary: _Binary) -> bool:
+    return binary.code.stem.startswith("cudnn") and bool(_PLAIN_LIBRARY.fullmatch(binary.code.filename))
 
 
 def _uses_tensorrt(binary: _Binary) -> bool:
