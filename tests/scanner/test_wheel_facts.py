@@ -188,6 +188,12 @@ def test_some_kernels_for_newer_cards_rule_out_no_card_but_most_do(library, read
     assert not serves(read({"net/_net.so": library(GENERAL * 3 + newer * 7)}), "7.5")
 
 
+def test_a_little_code_for_more_cards_does_not_stand_for_the_main_library(library, read):
+    wide = fatbin("35 50 60 70 80 90", "80")
+    facts = read({"net/libmain.so": library(fatbin("61 70 80") * 100 + wide * 4), "net/libhelper.so": library(wide)})
+    assert [serves(facts, card) for card in ("5.0", "8.6", "9.0")] == [False, True, False]
+
+
 def test_a_tensorrt_provider_is_optional(library, read):
     provider = {"net/libprovider.so": library(links="libnvinfer.so.10 libcudart.so.13 libcudnn.so.9")}
     facts = read({**provider, "net/_net.so": library(GENERAL, "libcublas.so.12")})

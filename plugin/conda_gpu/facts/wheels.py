@@ -33,6 +33,8 @@ _CUDA_TAG = re.compile(r"(?<![a-z])cu(?:da)?_?(1\d)_?(\d?)(?!\d)", re.IGNORECASE
 _UNUSED_FOLDER = re.compile(r"(^|/)(tests?|testdata|examples|stubs)/")
 #: A fatbin for fewer generations of cards than this is tuned for particular cards.
 _MIN_GENERATIONS = 3
+#: A smaller share of the fatbins than this does not show what the rest was built for.
+_MIN_SHARE = 0.05
 _TOP_LEVEL_MODULE = re.compile(r"([A-Za-z]\w*)(?:/__init__\.py|\.py|\.(?:cp|abi3)[\w-]*\.(?:so|pyd))", re.ASCII)
 _MAX_MODULES = 3
 
@@ -51,28 +53,33 @@ def read_wheel(title: str, wheel: Unpacked) -> GpuFacts | None:
     essential = [each for each in binaries if not exempt(each.code) and not _uses_tensorrt(each)]
     on_gpu = [each for each in essential if each.code.fatbins or _toolkit_files(each.linked)]
     built_for = _framework(binaries)
+    if not on_gpu and not built_for:
+        return None
+    facts = GpuFacts(title, "binary", built_for=built_for, modules=_modules(wheel))
     if not on_gpu:
-        if not built_for:
-            return None
-        has_optional_code = any(each.code.fatbins for each in binaries)
-        return GpuFacts(title, "binary", cpu_build=not has_optional_code, built_for=built_for, modules=_modules(wheel))
+        return replace(facts, cpu_build=not any(each.code.fatbins for each in binaries))
+    return _with_gpu_needs(facts, on_gpu, _cudnn(essential))
 
+
+def _with_gpu_needs(facts: GpuFacts, on_gpu: Sequence[_Binary], cudnn: str | None) -> GpuFacts:
+    """Add what a wheel's binaries that use CUDA need."""
     toolkits, has_variants = _usable_toolkits(on_gpu)
-    general = [] if has_variants else _general([each.code for each in on_gpu if each.code.fatbins])
-    built_with = _built_with(general)
-    links_runtime = _links_runtime(on_gpu)
     cuda_range = _range(toolkits)
-    if cuda_range and links_runtime and not built_for:
+    if has_variants:
+        return replace(facts, needs=Libraries(cuda_range, cudnn))
+    with_code = {each.code.name: each.code for each in on_gpu if each.code.fatbins}
+    general = _general(list(with_code.values()))
+    # The fatbins that were left out count here, because they may be the only ones with PTX.
+    built_with = _built_with([with_code[library.name] for library in general])
+    links_runtime = _links_runtime(on_gpu)
+    if cuda_range and links_runtime and not facts.built_for:
         cuda_range = _with_floor(cuda_range, built_with)
-    return GpuFacts(
-        title,
-        "binary",
+    return replace(
+        facts,
         code=tuple(map(ScannedCode, general)),
-        needs=Libraries(cuda_range, _cudnn(essential)),
+        needs=Libraries(cuda_range, cudnn),
         static_cuda=None if links_runtime else built_with,
-        built_for=built_for,
-        modules=_modules(wheel),
-        binaries=() if has_variants else tuple(each.code.name for each in on_gpu),
+        binaries=tuple(each.code.name for each in on_gpu),
     )
 
 
@@ -209,33 +216,45 @@ def _range(toolkits: set[str]) -> str | None:
 
 
 def _general(libraries: Sequence[LibraryCode]) -> list[LibraryCode]:
-    """Keep the libraries that were built for as many generations of cards as any. The others are for special cards.
-
-    NVIDIA's bundled libraries serve more cards than the wheel's own code, so they count only where it has none.
-    """
-    libraries = [library for library in libraries if not _NVIDIA_STEM.match(library.stem)] or libraries
-
-    def generations(library: LibraryCode) -> int:
-        return max(targets.generations for targets, _ in library.fatbins)
-
-    widest = max(map(generations, libraries), default=0)
-    return [_without_fast_paths(library) for library in libraries if generations(library) == widest]
+    """Keep the libraries that were built for as many generations of cards as any. The others are for special cards."""
+    # NVIDIA's bundled libraries serve more cards than the wheel's own code, so they count only where it has none.
+    own = [library for library in libraries if not _NVIDIA_STEM.match(library.stem)] or libraries
+    own = list(map(_usual_code, own))
+    # Nor does a small helper that was built for more cards than the main library say what the wheel serves.
+    total = sum(_size(library) for library in own if _generations(library) >= _MIN_GENERATIONS)
+    large = [library for library in own if _size(library) >= _MIN_SHARE * total] or own
+    widest = max(map(_generations, large), default=0)
+    return [library for library in large if _generations(library) == widest]
 
 
-def _without_fast_paths(library: LibraryCode) -> LibraryCode:
-    """Leave out the fatbins that begin at a newer card than the library's usual ones. It checks before it uses them.
+def _size(library: LibraryCode) -> int:
+    return sum(count for _, count in library.fatbins)
 
-    A fifth of onnxruntime-gpu 1.27's fatbins are attention kernels for compute 8.0 on, and it runs on 7.5 without them.
+
+def _generations(library: LibraryCode) -> int:
+    return max(targets.generations for targets, _ in library.fatbins)
+
+
+def _usual_code(library: LibraryCode) -> LibraryCode:
+    """Leave out the fatbins that do not tell which cards a library was built for.
+
+    Those that begin at a newer card than usual are faster paths. A fifth of onnxruntime-gpu 1.27's fatbins begin at
+    compute 8.0, and it supports 7.5. A few that span more cards than usual were linked in from elsewhere.
     """
 
     def oldest(targets: Targets) -> int:
         return min(arch.number for arch in targets.sass + targets.ptx)
 
-    usual = next((targets for targets, _ in library.fatbins if targets.generations >= _MIN_GENERATIONS), None)
-    if usual is None:
+    wide = [(targets, count) for targets, count in library.fatbins if targets.generations >= _MIN_GENERATIONS]
+    if not wide:
         return library
-    kept = tuple((targets, count) for targets, count in library.fatbins if oldest(targets) <= oldest(usual))
-    return replace(library, fatbins=kept)
+    usual, usual_count = wide[0]
+    kept = []
+    for targets, count in library.fatbins:
+        linked_in = targets.generations > usual.generations and count < _MIN_SHARE * usual_count
+        if oldest(targets) <= oldest(usual) and not linked_in:
+            kept.append((targets, count))
+    return replace(library, fatbins=tuple(kept))
 
 
 def _built_with(libraries: Sequence[LibraryCode]) -> str | None:
