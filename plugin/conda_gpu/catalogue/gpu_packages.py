@@ -5,13 +5,14 @@ The rows spare downloads, and hold what no binary shows. A wheel with no row is 
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cache
 
 from msgspec import field
 
-from ..model import BuiltFor, GpuFacts, Libraries
+from ..model import BuiltFor, Capability, GpuFacts, Libraries
 from .library_code import LibraryCode, Targets
-from .ranges import ANY, contains
+from .ranges import ANY, contains, intersect
 from .scanned_code import ScannedCode
 from .tables import DATA, MajorMinor, Row, load
 
@@ -41,6 +42,15 @@ class ReleaseRow(Row, frozen=True, kw_only=True):
     evidence: str
 
 
+class OldCards(Row, frozen=True, kw_only=True):
+    """A limit of a package that has one library for each CUDA: only some of them have code for older cards."""
+
+    #: The cards under this compute capability are meant.
+    below: MajorMinor
+    #: The range of CUDA whose libraries have code for them.
+    cuda: str
+
+
 class GpuPackage(Row, frozen=True, eq=False, kw_only=True):
     """One data file. The file's name is the project's name on the wheel index."""
 
@@ -54,6 +64,7 @@ class GpuPackage(Row, frozen=True, eq=False, kw_only=True):
     replaces: tuple[str, ...] = ()
     #: It chooses among its libraries as it runs, or works without them, so reading them does not tell what it needs.
     optional_libraries: bool = False
+    old_cards: OldCards | None = None
     #: Newest first.
     releases: tuple[ReleaseRow, ...] = field(name="release", default=())
 
@@ -63,14 +74,17 @@ class GpuPackage(Row, frozen=True, eq=False, kw_only=True):
             (row for row in self.releases if platform in row.platforms and contains(row.versions, public)), None
         )
 
-    def facts(self, name: str, version: str, row: ReleaseRow) -> GpuFacts:
+    def facts(self, name: str, version: str, row: ReleaseRow, cards: Iterable[Capability] = ()) -> GpuFacts:
+        cuda = row.cuda
+        if self.old_cards and any(card < Capability.parse(self.old_cards.below) for card in cards):
+            cuda = intersect(cuda or ANY, self.old_cards.cuda)
         code = (ScannedCode(LibraryCode.of("", {Targets.parse(row.code): 1})),) if row.code else ()
         return GpuFacts(
             title=f"{name} {version}",
             evidence="catalogue",
             code=code,
             cpu_build=row.cpu_only,
-            needs=Libraries(row.cuda, row.cudnn),
+            needs=Libraries(cuda, row.cudnn),
             static_cuda=row.static_cuda,
             built_for=BuiltFor(self.framework, row.framework_versions, self.links_framework)
             if self.framework

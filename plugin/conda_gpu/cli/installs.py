@@ -57,7 +57,7 @@ def _show_verdict(verdict: Verdict) -> None:
     headlines = {
         "passed": f"The self-test passed: {passed}.",
         "no-gpu-here": f"The self-test used no GPU. It passed {passed}.",
-        "inconclusive": "The self-test could not finish, so the GPU is unproven.",
+        "inconclusive": "The self-test did not prove that the GPU works.",
         "skipped": "The self-test was skipped, so the GPU is unproven.",
         "failed": "The check failed: this environment does not work.",
     }

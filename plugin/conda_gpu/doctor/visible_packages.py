@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from ..catalogue import packages
-from ..conda_api.installed import Installed, owned_entries, read_installed
+from ..conda_api.installed import Installed, is_stub, owned_entries, read_installed
 from ..conda_api.records import to_package
 from ..model import Package
 from .subject import Subject
@@ -116,7 +116,7 @@ def read_visible_packages(subject: Subject) -> VisiblePackages:
     for folder in dict.fromkeys(folder.resolve() for folder in subject.view.path):
         for path in sorted([*folder.glob("*.dist-info"), *folder.glob("*.egg-info")]):
             version = _read_version(path)
-            if version:
+            if version and not is_stub(path):
                 name: str = canonicalize_name(path.stem.partition("-")[0])
                 in_environment = subject.contains(path)
                 from_conda = in_environment and path.name in owned_by_conda

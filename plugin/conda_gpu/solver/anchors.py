@@ -8,14 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from ..catalogue.frameworks import Framework, framework_of
-from ..catalogue.ranges import contains, from_pep440, has_no_upper_bound, overlap, without_labels
+from ..catalogue.frameworks import Framework
+from ..catalogue.ranges import contains, has_no_upper_bound, overlap, without_labels
 from ..errors import Refusal
 from . import gpu_wheels
-from .implied import requirements_of
+from .implied import framework_ranges
 from .problem import Anchor, Problem
 from .request import Item
 
@@ -65,11 +64,9 @@ def _versions(problem: Problem, item: Item) -> list[Version]:
 
 
 def _pin(problem: Problem, name: str, version: Version) -> tuple[Framework, str] | None:
-    for requirement in requirements_of(problem, name, version):
-        framework = framework_of(canonicalize_name(requirement.name))
-        versions = without_labels(from_pep440(requirement.specifier))
+    for framework, versions in framework_ranges(problem, name, version).items():
         # A limit such as `<3` pins nothing.
-        if framework in problem.request.frameworks and framework and not has_no_upper_bound(versions):
+        if framework in problem.request.frameworks and not has_no_upper_bound(versions):
             allowed = [each for each in framework.releases if overlap(versions, f"{each.series}.*")]
             return (framework, versions) if len(allowed) <= 2 else None
     return None

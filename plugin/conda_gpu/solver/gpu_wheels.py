@@ -17,6 +17,7 @@ from ..errors import Cause
 from ..model import GpuFacts
 from ..wheels import Target
 from .attempt import Attempt
+from .implied import framework_ranges
 from .problem import PassedOver, Problem, Runtime
 
 #: Gives the best runtime for the frameworks and these further packages, or raises ConflictError.
@@ -45,7 +46,8 @@ def releases(problem: Problem, name: str, allowed: str = ANY) -> list[Releases]:
         row = known.release(str(version), problem.platform)
         if row and not version.is_prerelease and not version.local and contains(allowed, str(version)):
             by_row.setdefault(row, []).append(version)
-    found = [Releases(name, row, tuple(own), known.facts(name, str(own[0]), row)) for row, own in by_row.items()]
+    cards = [gpu.capability for machine in problem.machines for gpu in machine.gpus]
+    found = [Releases(name, row, tuple(own), known.facts(name, str(own[0]), row, cards)) for row, own in by_row.items()]
     preferred = problem.preferred.wheels.get(name)
     return sorted(found, key=lambda each: preferred not in [str(version) for version in each.versions])
 
@@ -107,7 +109,7 @@ def _older_may_work(
 ) -> bool:
     """Say whether even the oldest row is too new for an attempt, and there is an older wheel to try."""
     oldest = min(groups, key=lambda group: group.versions[0])
-    conflict = _conflict(problem, oldest.facts, attempt.builds)
+    conflict = _conflict(problem, oldest.facts, attempt.builds) or _pin_conflict(problem, oldest, attempt.builds)
     if conflict and isinstance(conflict.detail, WrongFramework):
         first_supported = lowest_version(conflict.detail.versions or ANY) or "0"
         is_too_new = order(conflict.detail.build.version) < order(first_supported)
@@ -142,7 +144,7 @@ def _best(
     conflicts = []
     lacks_wheel = False
     for group in groups:
-        conflict = _conflict(problem, group.facts, attempt.builds)
+        conflict = _conflict(problem, group.facts, attempt.builds) or _pin_conflict(problem, group, attempt.builds)
         if not conflict:
             try:
                 own_runtime = runtime_for(_with_needs(group.facts))
@@ -166,6 +168,20 @@ def _conflict(problem: Problem, facts: GpuFacts, builds: Sequence[Build]) -> Con
     if problem.allow_unsupported:
         return None
     return machine_conflict(problem, facts) or fit.framework_conflict(facts, builds)
+
+
+def _pin_conflict(problem: Problem, group: Releases, builds: Sequence[Build]) -> Conflict | None:
+    """Return a conflict if the metadata of every version in a group asks for another release of the framework."""
+    built_for = group.facts.built_for
+    build = next((each for each in builds if built_for and each.framework.name == built_for.framework), None)
+    if not (build and built_for and built_for.links):
+        return None
+    pins = []
+    for version in group.versions:
+        pins.append(framework_ranges(problem, group.name, version).get(build.framework, ANY))
+        if contains(pins[-1], build.version):
+            return None
+    return Conflict(Cause.CONFLICT, WrongFramework(group.facts.title, build, pins[0]))
 
 
 def _limit(problem: Problem, attempt: Attempt, best: Releases, groups: Sequence[Releases], runtime: Runtime) -> None:

@@ -15,7 +15,7 @@ from packaging.version import Version
 from ..catalogue import packages
 from ..catalogue.frameworks import Framework, default_framework, framework_of, frameworks
 from ..catalogue.gpu_packages import gpu_package
-from ..catalogue.ranges import ANY, contains, from_pep440, intersect, order
+from ..catalogue.ranges import ANY, contains, from_pep440, intersect, order, without_labels
 from ..conda_api.dependencies import dependency_names
 from ..errors import Refusal
 from ..facts.packages import uses_cuda
@@ -98,6 +98,15 @@ def requirements_of(problem: Problem, name: str, version: Version, extras: Colle
             requirements = problem.wheels.requirements(file)
             return [each for each in requirements if any(target.needs(each, extra) for extra in ("", *extras))]
     return []
+
+
+def framework_ranges(problem: Problem, name: str, version: Version) -> dict[Framework, str]:
+    """Return the frameworks that a release's wheel requires, each with the range of versions that it allows."""
+    ranges = {}
+    for requirement in requirements_of(problem, name, version):
+        if framework := framework_of(canonicalize_name(requirement.name)):
+            ranges[framework] = without_labels(from_pep440(requirement.specifier))
+    return ranges
 
 
 def _is_gpu_wheel(problem: Problem, name: str) -> bool:

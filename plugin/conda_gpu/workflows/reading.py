@@ -140,6 +140,9 @@ def _with_row(package: Package, read: GpuFacts | None) -> GpuFacts | None:
 def _changes_the_plan(lock: Lock, package: Package, facts: GpuFacts | None) -> bool:
     if facts is None:
         return False
-    if row_facts(package) is None:
+    row = row_facts(package)
+    if row is None:
         return True  # The plan was made without knowing that this wheel uses the GPU.
-    return facts.cpu_build or fit.conflict([facts], Libraries(*runtime_of(lock)), lock.machines) is not None
+    if facts.cpu_build:
+        return not row.cpu_build
+    return fit.conflict([facts], Libraries(*runtime_of(lock)), lock.machines) is not None

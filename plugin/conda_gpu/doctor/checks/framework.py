@@ -126,12 +126,13 @@ def _no_framework(exam: Exam) -> Results:
         yield Finding(Cause.UNSUPPORTED_FRAMEWORK, "warning", message, "`conda gpu-info` shows the known releases.")
         return
     names = {*exam.inventory.copies, *exam.inventory.installed.records}
-    made_for_cuda_alone = exam.lock and not exam.lock.stacks and names.intersection(cuda.CUDA_PACKAGES)
+    others = exam.lock and {package.name for package in exam.lock.packages if package.facts and package.facts.modules}
+    made_without_one = exam.lock and not exam.lock.stacks and names.intersection({*cuda.CUDA_PACKAGES, *(others or ())})
     command = f"gpu-install {exam.subject.option}" if exam.changeable else "gpu-create -n dl"
     example = as_typed([next(iter(frameworks()))])
     yield Finding(
         Cause.NO_FRAMEWORK,
-        "info" if made_for_cuda_alone else "error",
+        "info" if made_without_one else "error",
         f"{exam.subject.python} has none of {join_names([each.title for each in frameworks().values()])}.",
         f"Name another environment with -n, or run `conda {command} {example}`.",
     )
