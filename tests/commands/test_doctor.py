@@ -105,6 +105,23 @@ def test_a_venv_gets_commands_and_a_report_without_secrets(conda, doctor):
     assert "s3cret" not in report and str(conda.home) not in report
 
 
+@pytest.mark.parametrize(
+    ("name", "version", "gpu", "expected"),
+    [
+        ("xgboost", "3.3.0", "GTX 1080", [("card-too-old", "error")]),
+        ("xgboost", "3.2.0", "GTX 1080", []),
+        ("onnxruntime-gpu", "1.29.0", "RTX 3060", [("missing-library", "warning")]),
+        ("tensorflow-addons", "0.23.0", "RTX 3060", [("conflict", "error")]),
+    ],
+)
+def test_a_gpu_wheel_with_a_row_is_judged_in_any_environment(conda, doctor, name, version, gpu, expected):
+    venv = TensorFlowVenv(conda.home / "venv")
+    add_package(venv.site, name, version)
+    diagnosis = doctor("--python", venv.prefix / "bin/python", "--gpu", gpu, "--driver", "580.95.05")
+    assert problems(diagnosis) == expected
+    assert all(f"{name} {version}" in each["message"] for each in diagnosis["findings"] if each["severity"] != "info")
+
+
 def test_a_log_needs_no_environment(conda):
     result = conda.spawn("gpu-doctor", "--log", "-", stdin=NO_AVX)
     assert (result.status, result.out.startswith("Cause [cpu-too-old]")) == (1, True)

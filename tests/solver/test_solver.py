@@ -11,6 +11,8 @@ from conda_gpu import conflicts, fit
 from conda_gpu.catalogue import cuda
 from conda_gpu.catalogue.code import Code
 from conda_gpu.catalogue.drivers import cuda_for_driver
+from conda_gpu.catalogue.gpu_packages import gpu_package
+from conda_gpu.catalogue.ranges import contains
 from conda_gpu.errors import Cause
 from conda_gpu.explain import refusals
 from conda_gpu.explain.alternatives import nearest_request
@@ -128,6 +130,41 @@ def test_a_pin_that_cannot_fit_is_refused_by_name_with_the_nearest_request(world
     assert refusal.message == "kernels 2.0 has no code for the Card (compute 6.1)."
     assert [each.pip for each in refusal.alternatives] == [("kernels",)]
     assert versions(world.solve(pip=["kernels==2.0"], card="6.1", allow_unsupported=True))["kernels"] == "2.0"
+
+
+def test_a_wheel_with_rows_takes_one_solve_and_no_framework(world):
+    for each in ("1.23.2", "1.26.0", "1.29.0"):
+        world.wheels.add("onnxruntime-gpu", each)
+    outcome = world.solve(pip=["onnxruntime-gpu"], card="6.1")
+    assert (versions(outcome)["onnxruntime-gpu"], outcome.solution.runtime.cuda) == ("1.26.0", "12.9")
+    assert (outcome.solution.builds, world.channels.solves) == ((), 1)
+
+
+def test_a_wheels_pin_of_the_framework_is_where_the_search_starts(world):
+    world.wheels.add("server", "1.0")
+    world.wheels.add("server", "2.0", ["tensorflow==2.14.0"])
+    found = versions(world.solve(pip=["server"]))
+    assert (found["server"], found["tensorflow"], world.channels.solves) == ("2.0", "2.14.0", 1)
+
+
+def test_the_framework_steps_back_to_a_release_that_a_row_allows(world):
+    world.wheels.add("tensorflow-addons", "0.23.0")
+    found = versions(world.solve(["tensorflow"], pip=["tensorflow-addons"]))
+    assert (found["tensorflow"], world.channels.solves) == ("2.14.0", 1)
+
+
+def test_an_extension_that_pins_another_release_of_its_framework_costs_no_solve(world):
+    world.wheels.add("tensorflow-text", "2.14.0", ["tensorflow>=2.14,<2.15"])
+    world.wheels.add("app", "1.0", ["tensorflow-text"])
+    found = versions(world.solve(["tensorflow"], pip=["app"]))
+    assert (found["tensorflow"], world.channels.solves) == ("2.14.0", 1)
+
+
+@pytest.mark.parametrize(("card", "has_code"), [("6.1", False), ("7.0", True)])
+def test_bitsandbytes_on_cuda_12_9_is_only_for_cards_that_its_library_serves(card, has_code):
+    known = gpu_package("bitsandbytes")
+    facts = known.facts("bitsandbytes", "0.50.0", known.release("0.50.0", "linux-64"), [Capability.parse(card)])
+    assert (contains(facts.needs.cuda, "12.9"), contains(facts.needs.cuda, "12.6")) == (has_code, True)
 
 
 def test_preferred_versions_stay_and_only_retained_orphans_do(world):

@@ -10,13 +10,26 @@ from ..errors import Cause, Refusal
 from ..machine.local import detect_host, this_platform
 from ..model import Finding, Lock, Machine, Package
 from ..scrubbing import scrubbed
-from .checks import copies, drift, driver, framework, gpu_code, kernels, libraries, packages, self_test, variables
+from .checks import (
+    copies,
+    drift,
+    driver,
+    framework,
+    gpu_code,
+    gpu_wheels,
+    kernels,
+    libraries,
+    packages,
+    self_test,
+    variables,
+)
 from .exam import Exam, FixableFinding, Results
 from .installed_frameworks import find_frameworks
 from .subject import Subject
 from .visible_packages import read_visible_packages
 
 SELF_TEST = "self-test"
+GPU_WHEELS = "GPU wheels"
 SEVERITIES = ("error", "warning", "info")
 #: The checklist's titles and checks, from the system up to the packages. Checks with one title share a line.
 _CHECKS: tuple[tuple[str, Callable[[Exam], Results]], ...] = (
@@ -30,6 +43,7 @@ _CHECKS: tuple[tuple[str, Callable[[Exam], Results]], ...] = (
     ("framework", framework.check_frameworks),
     ("libraries", libraries.check_libraries),
     ("GPU code", gpu_code.check_gpu_code),
+    (GPU_WHEELS, gpu_wheels.check_gpu_wheels),
     ("packages", packages.check_requirements),
     ("packages", copies.check_duplicates),
     ("lock", drift.check_drift),
@@ -147,8 +161,14 @@ def with_self_test(exam: Exam, diagnosis: Diagnosis) -> Diagnosis:
         unexplained = tuple(finding for finding in test.findings if finding.cause not in explained)
         test = replace(test, findings=unexplained, consequences=test.findings)
     elif passed and ran_on_gpu:
-        lines = tuple(replace(line, findings=tuple(map(_overrule, line.findings))) for line in lines)
+        lines = tuple(map(_overruled, lines))
     return replace(diagnosis, lines=(*lines, test))
+
+
+def _overruled(line: ChecklistLine) -> ChecklistLine:
+    if line.title == GPU_WHEELS:  # The frameworks' self-tests do not run them.
+        return line
+    return replace(line, findings=tuple(map(_overrule, line.findings)))
 
 
 def _cause_rank(finding: Finding) -> int:

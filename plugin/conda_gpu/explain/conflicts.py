@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import singledispatch
 
 from .. import conflicts as c
-from ..catalogue.cuda import CUDA_PACKAGES
+from ..catalogue.cuda import CUDA_PACKAGES, toolkits
 from ..catalogue.drivers import can_update
 from ..catalogue.ranges import ANY
 from ..conflicts import Conflict
@@ -58,8 +58,8 @@ def why_not_newer(release: str, obstacle: Conflict) -> str | None:
             return f"{release} is known to fail on the {gpu.name}"
         case c.NoGpuBuild(platform=platform):
             return f"the last with a GPU build for {platform}"
-        case c.WrongRuntime(library=library, needed=needed):
-            return f"{release} needs {library} {needed}"
+        case c.WrongRuntime() as detail:
+            return f"{release} needs {_needed(detail)}"
         case c.WrongFramework(build=build):
             return f"the newest that was built for {build}"
         case c.Defective():
@@ -71,6 +71,18 @@ def why_not_newer(release: str, obstacle: Conflict) -> str | None:
         case c.Contradiction(asked=asked) | c.NoSuchPython(asked=asked) | c.NeedsCondaRuntime(asked=asked):
             return f"the newest that goes with {' '.join(asked)}"
     return None
+
+
+def cuda_range(versions: str) -> str:
+    """Write a range of CUDA that has alternatives as `11.8 to 12.6`, or as a list if it has gaps."""
+    allowed = toolkits(versions)
+    if "|" in versions and len(allowed) > 2 and allowed == toolkits(f">={allowed[-1]},<={allowed[0]}"):
+        return f"{allowed[-1]} to {allowed[0]}"
+    return ", ".join(reversed(allowed)) if "|" in versions and allowed else versions
+
+
+def _needed(detail: c.WrongRuntime) -> str:
+    return f"{detail.library} {cuda_range(detail.needed) if detail.library == 'CUDA' else detail.needed}"
 
 
 def driver_advice(conflict: Conflict, machines: Sequence[Machine]) -> list[str]:
@@ -180,7 +192,7 @@ def _(detail: c.NoSuchCudnn, conflict: Conflict) -> str:
 @_words.register
 def _(detail: c.WrongRuntime, conflict: Conflict) -> str:
     holder = f"{_builds(conflict)} has" if conflict.builds else "has"
-    return f"{detail.subject} needs {detail.library} {detail.needed}, and {holder} {detail.present or 'none'}"
+    return f"{detail.subject} needs {_needed(detail)}, and {holder} {detail.present or 'none'}"
 
 
 @_words.register

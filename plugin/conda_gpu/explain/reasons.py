@@ -84,7 +84,9 @@ class Explanation:
                 yield from framework.hints(self._problem.machines[0], obstacle.cause)
             elif obstacle and obstacle.passed_screening and obstacle.cause is not Cause.DOWNLOAD_FAILED:
                 yield " ".join([sentence(obstacle).partition(":\n")[0].rstrip(".") + ".", *advice(obstacle)])
-            if newer := self._at_vendor(build):
+            # A newer build is no help where another package holds the framework back.
+            is_held_back = obstacle is not None and obstacle.stage == "judging"
+            if not is_held_back and (newer := self._at_vendor(build)):
                 yield at_vendor(framework, newer.release.series)
 
     def _version(self, name: str) -> str:

@@ -7,8 +7,10 @@ from pathlib import Path
 from ... import fit
 from ...catalogue import cuda
 from ...catalogue.frameworks import frameworks
+from ...catalogue.gpu_packages import gpu_package
 from ...errors import Cause, as_typed
 from ...explain.conflicts import sentence
+from ...facts.locks import gpu_wheels
 from ...model import Finding, Severity
 from ..exam import Exam, Results
 from ..installed_frameworks import InstalledFramework
@@ -125,17 +127,24 @@ def _no_framework(exam: Exam) -> Results:
         message = f"conda-gpu does not know the package or release in {origin.parent}, so it is not examined."
         yield Finding(Cause.UNSUPPORTED_FRAMEWORK, "warning", message, "`conda gpu-info` shows the known releases.")
         return
-    names = {*exam.inventory.copies, *exam.inventory.installed.records}
-    others = exam.lock and {package.name for package in exam.lock.packages if package.facts and package.facts.modules}
-    made_without_one = exam.lock and not exam.lock.stacks and names.intersection({*cuda.CUDA_PACKAGES, *(others or ())})
     command = f"gpu-install {exam.subject.option}" if exam.changeable else "gpu-create -n dl"
     example = as_typed([next(iter(frameworks()))])
     yield Finding(
         Cause.NO_FRAMEWORK,
-        "info" if made_without_one else "error",
+        "info" if _needs_no_framework(exam) else "error",
         f"{exam.subject.python} has none of {join_names([each.title for each in frameworks().values()])}.",
         f"Name another environment with -n, or run `conda {command} {example}`.",
     )
+
+
+def _needs_no_framework(exam: Exam) -> bool:
+    """Tell whether the environment is for CUDA alone, or for GPU packages that run on no framework."""
+    names = {*exam.inventory.copies, *exam.inventory.installed.records}
+    if any(known and not known.framework for known in map(gpu_package, names)):
+        return True
+    if exam.lock is None or exam.lock.stacks:
+        return False
+    return not names.isdisjoint([*cuda.CUDA_PACKAGES, *(package.name for package in gpu_wheels(exam.lock))])
 
 
 def _reinstall_arguments(installed: InstalledFramework) -> list[str]:
