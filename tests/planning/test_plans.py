@@ -97,8 +97,8 @@ def test_the_extra_takes_nvidias_wheels_with_a_cudnn_for_the_card(planner):
 
 
 def test_a_wheel_that_asks_for_tensorflow_brings_no_second_copy(planner):
-    plan = planner("tensorflow=1.15", "GTX 1080", pip=["tensorflow-addons"])
-    assert [name for name in versions(plan) if name.startswith("tensorflow")] == ["tensorflow-addons", "tensorflow-gpu"]
+    plan = planner("tensorflow=1.15", "GTX 1080", pip=["tensorflow-extras"])
+    assert [name for name in versions(plan) if name.startswith("tensorflow")] == ["tensorflow-extras", "tensorflow-gpu"]
 
 
 def test_windows_gets_2_10_with_its_dlls_and_a_word_on_wsl(planner):

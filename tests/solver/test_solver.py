@@ -147,6 +147,28 @@ def test_a_wheels_pin_of_the_framework_is_where_the_search_starts(world):
     assert (found["server"], found["tensorflow"], world.channels.solves) == ("2.0", "2.14.0", 1)
 
 
+def test_an_older_release_is_not_held_to_the_gpu_wheels_of_the_newest(world):
+    world.wheels.add("onnxruntime-gpu", "1.29.0")
+    world.wheels.add("server", "1.0", ["tensorflow==2.14.0"])
+    world.wheels.add("server", "2.0", ["tensorflow==2.20.0", "onnxruntime-gpu>=1.29"])
+    assert versions(world.solve(pip=["server"], card="6.1"))["server"] == "1.0"
+
+
+def test_a_release_older_than_the_rows_is_not_taken_in_place_of_one_that_fits(world, monkeypatch):
+    for each in ("0.0.1", "1.26.0"):
+        world.wheels.add("onnxruntime-gpu", each)
+    newest_first = world.wheels.versions
+    resolve = world.wheels.resolve
+
+    def oldest_first(*arguments, **options):
+        with monkeypatch.context() as patch:
+            patch.setattr(world.wheels, "versions", lambda name: newest_first(name)[::-1])
+            return resolve(*arguments, **options)
+
+    world.wheels.resolve = oldest_first
+    assert versions(world.solve(pip=["onnxruntime-gpu"]))["onnxruntime-gpu"] == "1.26.0"
+
+
 def test_the_framework_steps_back_to_a_release_that_a_row_allows(world):
     world.wheels.add("tensorflow-addons", "0.23.0")
     found = versions(world.solve(["tensorflow"], pip=["tensorflow-addons"]))

@@ -275,7 +275,7 @@ def _add_wheels(folder: Path, scratch: Path) -> None:
     make_sdist(folder, "docopt", "0.6.2")
     make_wheel(folder, "needs-docopt", "1.0", requires=["docopt>=0.6"])
     make_wheel(folder, "tensorflow-hub", "0.16.1", requires=["tensorflow"])
-    make_wheel(folder, "tensorflow-addons", "0.23.0", requires=["tensorflow"])
+    make_wheel(folder, "tensorflow-extras", "0.23.0", requires=["tensorflow"])
     make_wheel(folder, "fails-to-install", "1.0", files={"fails_to_install-1.0.data/nowhere/file": ""})
 
     for libraries, name in CUDA_12.values():

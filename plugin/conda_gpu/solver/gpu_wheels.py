@@ -92,6 +92,8 @@ def choose_releases(
         else:
             needs += _with_needs(best.facts)
             chosen.append((best, groups))
+            # The resolver could walk back to a release that nothing is known of, such as an empty placeholder.
+            _exclude(attempt, name, older_than_rows(problem, groups, allowed))
     for best, groups in chosen:
         _limit(problem, attempt, best, groups, runtime)
     return runtime
@@ -199,5 +201,6 @@ def _limit(problem: Problem, attempt: Attempt, best: Releases, groups: Sequence[
     attempt.add_specs(best.row.conda_needs)
 
 
-def _exclude(attempt: Attempt, name: str, versions: Iterable[Version]) -> None:
-    attempt.constraints.append(Requirement(name + ",".join(f"!={version}" for version in versions)))
+def _exclude(attempt: Attempt, name: str, versions: Sequence[Version]) -> None:
+    if versions:
+        attempt.constraints.append(Requirement(name + ",".join(f"!={version}" for version in versions)))

@@ -19,7 +19,7 @@ from ..catalogue.ranges import ANY, contains, from_pep440, intersect, order, wit
 from ..conda_api.dependencies import dependency_names
 from ..errors import Refusal
 from ..facts.packages import uses_cuda
-from .problem import Problem, Solution
+from .problem import Anchor, Problem, Solution
 from .request import Item, parse
 
 #: A wheel's requirements are read for the first of these Pythons that it has a file for.
@@ -42,11 +42,17 @@ def with_implied_frameworks(problem: Problem, found: Iterable[Framework] = ()) -
     if may_get_default and not implied:
         # Such a package may run on several frameworks, so it brings its own only where no other is there.
         implied = _frameworks_of_rows([*wheels, *(item.project for item in request.of("other"))])
-    gpu_wheels = {} if request.cpu else {name: wheels[name] for name in wheels if _is_gpu_wheel(problem, name)}
+    gpu_wheels = _gpu_wheels(problem, wheels)
     problem = replace(problem, gpu_wheels=gpu_wheels)
     if implied or not may_get_default or gpu_wheels or gpu_items(problem):
         return replace(problem, request=parse(request.source, implied))
     return replace(problem, request=replace(parse(request.source, [default_framework()]), by_default=True))
+
+
+def with_anchor(problem: Problem, anchor: Anchor) -> Problem:
+    """Hold a wheel at one release. An older release may depend on other GPU wheels than the newest does."""
+    problem = replace(problem, anchor=anchor)
+    return replace(problem, gpu_wheels=_gpu_wheels(problem, _wheels_in_reach(problem, 1)))
 
 
 def unfitted_frameworks(problem: Problem, solution: Solution) -> set[Framework]:
@@ -109,6 +115,12 @@ def framework_ranges(problem: Problem, name: str, version: Version) -> dict[Fram
     return ranges
 
 
+def _gpu_wheels(problem: Problem, wheels: Mapping[str, str]) -> dict[str, str]:
+    if problem.request.cpu:
+        return {}
+    return {name: versions for name, versions in wheels.items() if _is_gpu_wheel(problem, name)}
+
+
 def _is_gpu_wheel(problem: Problem, name: str) -> bool:
     known = gpu_package(name)
     return bool(known and known.releases) or name in problem.sources.read
@@ -168,6 +180,8 @@ def _ranges(requirements: Iterable[Requirement]) -> dict[str, str]:
 
 def _dependencies(problem: Problem, requirement: Requirement) -> list[Requirement]:
     name, versions = canonicalize_name(requirement.name), from_pep440(requirement.specifier)
+    if problem.anchor and problem.anchor.name == name:
+        versions = f"=={problem.anchor.version}"
     try:
         for version in problem.wheels.versions(name):
             if contains(versions, str(version)) and not version.is_prerelease:

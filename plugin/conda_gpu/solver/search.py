@@ -21,7 +21,7 @@ from .attempt import Attempt
 from .backends import Backends, OutOfSolves
 from .diagnosis import contradiction, hopeless_wheel
 from .gpu_wheels import blaming
-from .implied import gpu_items, unfitted_frameworks, with_implied_frameworks
+from .implied import gpu_items, unfitted_frameworks, with_anchor, with_implied_frameworks
 from .prepare import Choice, prepare
 from .problem import Outcome, Problem, Solution
 from .pythons import Pythons
@@ -55,7 +55,7 @@ def _solve_from_anchors(problem: Problem, near: Mapping[Framework, str]) -> Outc
     conflicts: list[Conflict] = []
     solved = 0
     for anchor in anchors(problem):
-        outcome = _search(replace(problem, anchor=anchor), near)
+        outcome = _search(with_anchor(problem, anchor), near)
         if outcome.solution:
             return outcome
         conflicts += outcome.conflicts

@@ -91,7 +91,15 @@ def gave_up() -> Refusal:
 
 
 def _has_binaries(package: Package) -> bool:
-    return package.manager == "pip" and package.filename.endswith(".whl") and not package.filename.endswith("-any.whl")
+    if package.manager != "pip" or not package.filename.endswith(".whl"):
+        return False
+    # Some releases of GPU packages have binaries in a wheel for any platform, and some are empty placeholders.
+    return not package.filename.endswith("-any.whl") or _is_gpu_project(package)
+
+
+def _is_gpu_project(package: Package) -> bool:
+    known = gpu_package(package.name)
+    return known is not None and any(row.code for row in known.releases)
 
 
 def _of_frameworks(lock: Lock) -> set[str]:
@@ -122,6 +130,8 @@ def _with_row(package: Package, read: GpuFacts | None) -> GpuFacts | None:
     """Add to what a wheel's binaries show what only its row can know."""
     row, known = row_facts(package), gpu_package(package.name)
     if row is None or known is None:
+        if read is None and _is_gpu_project(package):
+            return GpuFacts(f"{package.name} {package.version}", "binary", cpu_build=True)
         return read
     if known.optional_libraries or (read is None and not row.code):
         return row
