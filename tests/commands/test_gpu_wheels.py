@@ -28,7 +28,7 @@ def library(folder, sass, links):
 
 @pytest.fixture(scope="module")
 def kernels(tmp_path_factory):
-    """An index with three releases of `kernels`, an `app` that depends on it, and a `broken` wheel."""
+    """An index with three releases of `kernels`, an `app` that depends on it, and some faulty wheels."""
     folder = tmp_path_factory.mktemp("kernels")
     for version, sass, cublas in (("1.0", "60 70 75 80", 12), ("2.0", "75 80 90", 12), ("3.0", "75 80 90", 13)):
         binary = library(folder / version, sass, [f"libcublas.so.{cublas}"])
@@ -36,6 +36,9 @@ def kernels(tmp_path_factory):
         make_wheel(folder / "index", "kernels", version, files=files | {"kernels/libkernels.so": binary}, tag=TAG)
     make_wheel(folder / "index", "app", "1.0", requires=["kernels"])
     make_wheel(folder / "index", "broken", "1.0", files={"broken/libkernels.so": binary[:2000]}, tag=TAG)
+    make_wheel(folder / "index", "recent", "1.0", tag="py3-none-manylinux_2_39_x86_64")
+    make_wheel(folder / "index", "recent-app", "1.0", requires=["recent"])
+    make_wheel(folder / "index", "mxnet-cu117", "1.0.0")
     with serve(folder / "index") as index:
         yield {"PIP_EXTRA_INDEX_URL": index.url}
 
@@ -104,3 +107,16 @@ def test_a_damaged_binary_gets_a_clear_error(conda, kernels):
     done = conda.create("--pip", "broken", **kernels)
     assert (done.status, done.json["cause"], conda.folders()) == (1, "bad-input", [])
     assert "broken/libkernels.so" in done.json["message"]
+
+
+@pytest.mark.parametrize("name", ["recent", "recent-app"])
+def test_a_wheel_for_a_newer_glibc_than_the_assumed_one_names_the_option(conda, kernels, name):
+    done = conda.create("--pip", name, "--dry-run", **kernels)
+    said = " ".join([done.json["message"], *(each["note"] for each in done.json["alternatives"])])
+    assert done.status == 1 and "glibc 2.39" in said and "--glibc" in said
+    assert conda.create("--pip", name, "--dry-run", "--glibc", "2.39", **kernels).status == 0
+
+
+def test_an_empty_release_of_a_gpu_project_gets_a_warning(conda, kernels):
+    done = conda.create("--pip", "mxnet-cu117==1.0.0", **kernels)
+    assert any("mxnet-cu117 1.0.0 has no GPU code" in each for each in done.json["warnings"]), done

@@ -7,7 +7,7 @@ import pytest
 from conda_gpu.environment.checking import check
 from conda_gpu.model import BuiltFor, Libraries, Package
 from support import standin
-from support.gpu_wheel_venv import create, gpu_wheel, lock_with
+from support.gpu_wheel_venv import create, gpu_wheel, lock_with, named_library
 from support.tensorflow_venv import library
 from support.world import INSTALLABLE
 
@@ -95,6 +95,16 @@ def test_a_library_that_lacks_only_the_driver_is_unproven(checked, at_import):
     verdict = checked([gpu_wheel("fast", binaries=("fast/libfast.so",))], files)
     assert (verdict.status, verdict.findings) == ("no-gpu-here", ())
     assert any(step.endswith("from fast 1.0 (it needs a driver)") for step in verdict.unproven) != has_driver()
+
+
+@pytest.mark.parametrize(("name", "status"), [("libpool.so", "no-gpu-here"), ("libcublas.so.10", "failed")])
+def test_a_library_may_need_one_from_another_wheel_unless_that_is_cudas(checked, name, status):
+    files = {
+        "fast/__init__.py": "",
+        "fast/libfast.so": library(needs=name),
+        f"pool/lib64/{name}": named_library(name),
+    }
+    assert checked([gpu_wheel("fast", binaries=("fast/libfast.so",))], files).status == status
 
 
 def has_driver():

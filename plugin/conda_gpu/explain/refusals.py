@@ -9,7 +9,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from .. import conflicts as c
 from ..conflicts import Conflict
 from ..errors import Alternative, Cause, Refusal
-from ..solver.diagnosis import has_wheel, newest_first
+from ..solver.diagnosis import glibc_of_wheels, has_wheel, newest_first
 from ..solver.problem import Outcome, Problem
 from ..solver.request import Item, ParsedRequest
 from .conflicts import advice, clause, driver_advice, joined, sentence
@@ -87,13 +87,22 @@ def _about_the_machine(problem: Problem, conflict: Conflict) -> Iterator[str]:
         for machine in problem.machines:
             for framework in frameworks:
                 yield from framework.hints(machine, conflict.cause)
-    if conflict.cause is Cause.SYSTEM_TOO_OLD and not any(machine.local for machine in problem.machines):
-        yield f"This plan is for glibc {problem.glibc}. If that machine has a newer one, give it with --glibc."
+    yield from _about_glibc(problem, conflict)
     for update in driver_advice(conflict, problem.machines):
         yield f"{update} No CUDA toolkit is needed."
     runs_on_cpu = not (conflict.packages or any(framework.gpu_only for framework in frameworks))
     if conflict.cause in _HOPELESS and runs_on_cpu and not (problem.request.cpu or conflict.limited):
         yield "Add --cpu for an environment that does not use the GPU."
+
+
+def _about_glibc(problem: Problem, conflict: Conflict) -> Iterator[str]:
+    """Say so if a dependency's wheels need a newer glibc, and name the option where the machine was only described."""
+    missing = conflict.detail.missing if isinstance(conflict.detail, c.WheelsUnresolvable) else None
+    needed = glibc_of_wheels(problem, missing) if missing and not has_wheel(problem, missing) else None
+    if missing and needed:
+        yield f"The wheels of {missing.name} need glibc {needed} or newer."
+    if (needed or conflict.cause is Cause.SYSTEM_TOO_OLD) and not any(machine.local for machine in problem.machines):
+        yield f"This plan is for glibc {problem.glibc}. If that machine has a newer one, give it with --glibc."
 
 
 def _as_wheel(problem: Problem, conflict: Conflict) -> list[str]:

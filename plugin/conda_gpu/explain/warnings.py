@@ -106,9 +106,9 @@ def _of_other_packages(problem: Problem, solution: Solution) -> Iterator[str]:
         yield f"{framework.title} is only a dependency, not fitted to the card. Name {framework.name} to fit it."
     for package in solution.packages:
         facts = package.facts
-        if not (facts and facts.modules):
+        if not facts:
             continue
         if facts.cpu_build and gpu_package(package.name):
             yield f"{facts.title} has no GPU code of its own, so its own work runs on the CPU."
-        elif fit.kernels(facts, problem.machines) == "jit":
+        elif facts.modules and fit.kernels(facts, problem.machines) == "jit":
             yield f"{facts.title} has only PTX for a card, which the driver compiles at first use. That start is slow."

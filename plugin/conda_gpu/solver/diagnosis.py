@@ -139,7 +139,7 @@ def _why_unavailable(problem: Problem, item: Item) -> Conflict | None:
         return Conflict(Cause.NOT_IN_CHANNELS, UnknownPackage(item.name, item.text, "pip", problem.platform), blamed)
     if item.name in packages.SOURCE_ONLY or has_wheel(problem, item.requirement):
         return None
-    if needed := _glibc_of_wheels(problem, item.requirement):
+    if needed := glibc_of_wheels(problem, item.requirement):
         return Conflict(Cause.SYSTEM_TOO_OLD, OldGlibc(item.text, needed, problem.glibc or ""), blamed)
     if _has_source(problem, item.requirement):
         return Conflict(Cause.NOT_IN_CHANNELS, OnlySource(item.text, problem.platform), blamed)
@@ -168,7 +168,7 @@ def _has_source(problem: Problem, requirement: Requirement) -> bool:
     return any(problem.wheels.sdists(requirement.name, version, target) for version in versions for target in targets)
 
 
-def _glibc_of_wheels(problem: Problem, requirement: Requirement) -> str | None:
+def glibc_of_wheels(problem: Problem, requirement: Requirement) -> str | None:
     """Return the oldest glibc that a requirement has a wheel for, if that is all that stands in the way."""
     if not problem.glibc:
         return None

@@ -58,7 +58,11 @@ def _solve_from_anchors(problem: Problem, near: Mapping[Framework, str]) -> Outc
         outcome = _search(with_anchor(problem, anchor), near)
         if outcome.solution:
             return outcome
-        conflicts += outcome.conflicts
+        # Whichever of its dependencies is at fault, the user knows it as this wheel's.
+        conflicts += [
+            replace(each, packages=(*each.packages, anchor.name)) if each.packages else each
+            for each in outcome.conflicts
+        ]
         if any(conflict.stage in ("conda", "wheels") for conflict in outcome.conflicts):
             solved += 1
         if solved == MAX_SOLVED_ANCHORS:

@@ -73,7 +73,8 @@ def steps(settings: "dict[str, Any]") -> "Iterator[Step]":
 def steps_of_wheel(wheel: "dict[str, Any]", settings: "dict[str, Any]") -> "Iterator[Step]":
     """Yield the steps that follow the import of a GPU wheel."""
     for binary in wheel["binaries"]:
-        work = partial(wheel_loading.load_binary, os.path.join(wheel["site_packages"], binary), settings["use_gpu"])
+        path = os.path.join(wheel["site_packages"], binary)
+        work = partial(wheel_loading.load_binary, path, wheel["site_packages"], settings["use_gpu"])
         yield Step("library", "loading {} from {}".format(binary, wheel["title"]), work, False)
     if not (settings["use_gpu"] and wheel["uses_gpu"]):
         return

@@ -19,6 +19,7 @@ if False:  # For the type checker only.
 # Windows does not say which DLL it misses, so any of them may be the driver's.
 MISSING_DRIVER = re.compile(r"libcuda\.so|libnvidia-|libnvcuvid|nvcuda|DLL load failed|Could not find module|Error 126")
 MISSING_CARD = re.compile(r"(?i)no (NVIDIA |CUDA[- ])?(capable )?(GPU|device|driver)|NO_?DEVICE|insufficient ?driver")
+CUDA_LIBRARY = re.compile(r"lib(cuda\.|cudart|cublas|cudnn|cufft|curand|cusolver|cusparse\.|nvrtc|nvidia-)")
 ERROR_DLL_INIT_FAILED = 1114
 SECONDS_TO_LOAD = 300
 NEEDS_HOST = "it links, and only its own package can start it"
@@ -41,11 +42,11 @@ def import_module(name: str, settings: "dict[str, Any]") -> None:
         raise
 
 
-def load_binary(path: str, use_gpu: bool) -> None:
+def load_binary(path: str, site_packages: str, use_gpu: bool) -> None:
     """Load one of a wheel's libraries. Many wheels do that only at first use, and then fall back to the CPU."""
     if not os.path.isfile(path):
         raise Fault("missing-library", "The file is missing")
-    error = load_on_windows(path) if sys.platform == "win32" else load_in_child(path)
+    error = load_on_windows(path) if sys.platform == "win32" else load_in_child(path, site_packages)
     if lacks_driver(error, use_gpu):
         raise Unproven(NEEDS_DRIVER)
     if error:
@@ -68,7 +69,7 @@ def load_on_windows(path: str) -> str:
     return ""
 
 
-def load_in_child(path: str) -> str:
+def load_in_child(path: str, site_packages: str) -> str:
     """Return the loader's error, or "" if there is none.
 
     A plug-in, such as onnxruntime's provider, may crash as it starts unless its own package loads it. The loader has
@@ -84,7 +85,7 @@ def load_in_child(path: str) -> str:
 
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             signal.alarm(SECONDS_TO_LOAD)
-            os.write(writer, os.fsencode(load_with_neighbours(path)))
+            os.write(writer, os.fsencode(load_with_other_wheels(path, site_packages, set())))
             os._exit(0)
         finally:
             os._exit(1)
@@ -94,6 +95,25 @@ def load_in_child(path: str) -> str:
     if os.waitpid(child, 0)[1]:
         raise Unproven(NEEDS_HOST)
     return error
+
+
+def load_with_other_wheels(path: str, site_packages: str, sought: "set[str]") -> str:
+    """Load a library, after any that it misses and another wheel holds. cudf loads librmm's so, in its Python code.
+
+    CUDA's libraries are not looked for, because a program must find those by itself.
+    """
+    while True:
+        error = load_with_neighbours(path)
+        name = error.partition(": cannot open shared object file")[0]
+        if name == error or name in sought or CUDA_LIBRARY.match(name):
+            return error
+        sought.add(name)
+        folder = next((folder for folder, _, files in os.walk(site_packages) if name in files), None)
+        if folder is None:
+            return error
+        error = load_with_other_wheels(os.path.join(folder, name), site_packages, sought)
+        if error:
+            return error
 
 
 def load_with_neighbours(path: str) -> str:
