@@ -107,6 +107,22 @@ def test_a_library_may_need_one_from_another_wheel_unless_that_is_cudas(checked,
     assert checked([gpu_wheel("fast", binaries=("fast/libfast.so",))], files).status == status
 
 
+def test_variants_of_one_library_are_left_for_the_package_to_choose_from(checked):
+    binaries = {f"fast/libcore{number}.so": library(needs=f"libvideo.so.{number}") for number in (4, 5)}
+    verdict = checked([gpu_wheel("fast", binaries=tuple(binaries))], {"fast/__init__.py": "", **binaries})
+    assert (verdict.status, verdict.findings) == ("no-gpu-here", ())
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "severity"), [("fast", "inconclusive", "warning"), ("xgboost", "failed", "error")]
+)
+def test_a_broken_dependency_is_reported_and_fails_the_check_if_it_is_well_known(checked, name, status, severity):
+    app = Package("app", "1.0", "pip", "", dependencies={name: "*"})
+    verdict = checked([app, gpu_wheel(name)], {f"{name}.py": "raise ImportError('no')"})
+    (finding,) = verdict.findings
+    assert (verdict.status, finding.severity, f"{name} 1.0" in finding.message) == (status, severity, True)
+
+
 def has_driver():
     try:
         ctypes.CDLL("libcuda.so.1")

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import PurePosixPath
 from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from ..catalogue import cuda
 from ..catalogue.frameworks import Framework, applies, framework_of, frameworks
@@ -47,26 +52,42 @@ def _run(layout: Layout, nodes: Sequence[Machine], time_limit: float | None, *, 
     """Return a verdict for each process on each of the `nodes`. With no nodes, the test runs here."""
     gpus = [gpu for machine in layout.lock.machines for gpu in machine.gpus]
     verdicts = []
-    for stack, settings in _processes(layout, use_gpu):
+    for stack, settings, is_essential in _processes(layout, use_gpu):
         limit = time_limit or TIME_LIMITS[stack.kernels if stack else "none"]
         test = SelfTest(layout, SCRIPTS / "selftest.py", settings, limit)
         if nodes:
-            for node, report in zip(nodes, test.run_on(nodes), strict=True):
-                verdicts.append(_judge_node(layout.lock, node, report, stack))
+            reports = zip(nodes, test.run_on(nodes), strict=True)
+            judged = [_judge_node(layout.lock, node, report, stack) for node, report in reports]
         else:
-            verdicts.append(judge(test.run_here(), stack, gpus if use_gpu else ()))
+            judged = [judge(test.run_here(), stack, gpus if use_gpu else ())]
+        verdicts += judged if is_essential else map(_as_warning, judged)
     return verdicts
 
 
-def _processes(layout: Layout, use_gpu: bool) -> Iterator[tuple[Stack | None, dict[str, Any]]]:
-    """Yield the settings of each process, with the stack if it tests a framework."""
+def _as_warning(verdict: Verdict) -> Verdict:
+    if verdict.status != "failed":
+        return verdict
+    fix = "Another package brought it in, and may work without it. Try that package before you rely on it."
+    findings = tuple(replace(finding, severity="warning", fix=fix) for finding in verdict.findings)
+    return replace(verdict, status="inconclusive", findings=findings)
+
+
+def _is_essential(lock: Lock, name: str) -> bool:
+    """Tell whether a GPU wheel was asked for or is a well-known one. vllm depends on many that it seldom uses."""
+    asked_for = {canonicalize_name(Requirement(text).name) for text in lock.request.pip}
+    is_dependency = any(name in package.dependencies for package in lock.managed_by("pip"))
+    return name in asked_for or not is_dependency or gpu_package(name) is not None
+
+
+def _processes(layout: Layout, use_gpu: bool) -> Iterator[tuple[Stack | None, dict[str, Any], bool]]:
+    """Yield for each process the stack that it tests if any, its settings, and whether its failure fails the check."""
     wheels = {package.name: package.facts for package in gpu_wheels(layout.lock) if package.facts}
     for stack in layout.lock.stacks:
-        yield stack, _settings(layout, stack, use_gpu)
+        yield stack, _settings(layout, stack, use_gpu), True
     if not (layout.lock.stacks or any(any(facts.needs) for facts in wheels.values())):
-        yield None, _settings(layout, None, use_gpu)
+        yield None, _settings(layout, None, use_gpu), True
     for name, facts in wheels.items():
-        yield None, _wheel_settings(layout, name, facts, use_gpu)
+        yield None, _wheel_settings(layout, name, facts, use_gpu), _is_essential(layout.lock, name)
 
 
 def _ran_on_every_card(verdicts: Sequence[Verdict], machines: Sequence[Machine]) -> bool:
@@ -175,7 +196,11 @@ def _binaries_to_load(name: str, facts: GpuFacts) -> list[str]:
     rows = gpu_package(name)
     if rows and rows.optional_libraries:
         return []
-    return [path for path in facts.binaries if "tensorrt" in name or "tensorrt" not in PurePosixPath(path).name]
+    paths = [path for path in facts.binaries if "tensorrt" in name or "tensorrt" not in PurePosixPath(path).name]
+    # Names that differ only in a number are variants, of which a package loads one. torchcodec has one for each FFmpeg.
+    shapes = {path: re.sub(r"\d+", "#", path) for path in paths}
+    counts = Counter(shapes.values())
+    return [path for path in paths if counts[shapes[path]] == 1]
 
 
 def _libraries_to_load(layout: Layout, *, include_missing: bool) -> list[dict[str, Any]]:
