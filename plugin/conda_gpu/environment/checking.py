@@ -51,7 +51,7 @@ def check(layout: Layout, time_limit: float | None = None) -> Verdict:
 def _run(layout: Layout, nodes: Sequence[Machine], time_limit: float | None, *, use_gpu: bool) -> list[Verdict]:
     """Return a verdict for each process on each of the `nodes`. With no nodes, the test runs here."""
     gpus = [gpu for machine in layout.lock.machines for gpu in machine.gpus]
-    verdicts = []
+    verdicts: list[Verdict] = []
     for stack, settings, is_essential in _processes(layout, use_gpu):
         limit = time_limit or TIME_LIMITS[stack.kernels if stack else "none"]
         test = SelfTest(layout, SCRIPTS / "selftest.py", settings, limit)
