@@ -6,6 +6,7 @@ It is pure: facts, a runtime and machines go in, and conflicts come out.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from .catalogue import cuda as catalogue
 from .catalogue.drivers import driver_runs, minimum_driver
@@ -71,6 +72,11 @@ def conflict_on_any_runtime(facts: GpuFacts, machines: Sequence[Machine]) -> Con
     if not found:
         return Conflict(Cause.CONFLICT, NoSuchCudnn(facts.needs.cudnn or ANY, facts.needs.cuda or ANY))
     return nearest_miss(found)
+
+
+def wheel_conflict(facts: GpuFacts, builds: Sequence[Build], machines: Sequence[Machine]) -> Conflict | None:
+    """Return what stops a GPU wheel beside these builds, whichever runtime it gets. One for the CPU runs anywhere."""
+    return conflict_on_any_runtime(replace(facts, cpu_build=False), machines) or framework_conflict(facts, builds)
 
 
 def framework_conflict(facts: GpuFacts, builds: Sequence[Build]) -> Conflict | None:

@@ -35,15 +35,14 @@ def anchors(problem: Problem) -> Iterator[Anchor]:
 
 
 def _pins_a_framework(problem: Problem, item: Item) -> bool:
-    for version in _versions(problem, item):
-        return _pin(problem, item.name, version) is not None
-    return False
+    versions = _versions(problem, item)
+    return bool(versions) and _pin(problem, item.name, versions[0]) is not None
 
 
 def _releases(problem: Problem, item: Item) -> Iterator[Anchor]:
     unfit: set[Version] = set()
     for group in gpu_wheels.releases(problem, item.name, item.versions):
-        if gpu_wheels.machine_conflict(problem, group.facts):
+        if gpu_wheels.wheel_conflict(problem, group.facts):
             unfit.update(group.versions)
     seen = set()
     for version in [each for each in _versions(problem, item) if each not in unfit][:MAX_RELEASES]:

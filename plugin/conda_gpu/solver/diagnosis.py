@@ -64,7 +64,7 @@ def hopeless_wheel(problem: Problem) -> Conflict | None:
         if conflict := _why_unavailable(problem, item):
             return replace(conflict, stage="preparing")
         groups = [] if problem.request.cpu else gpu_wheels.releases(problem, item.name, item.versions)
-        conflicts = [gpu_wheels.machine_conflict(problem, group.facts) for group in groups]
+        conflicts = [gpu_wheels.wheel_conflict(problem, group.facts) for group in groups]
         if conflicts and all(conflicts) and not gpu_wheels.older_than_rows(problem, groups, item.versions):
             return gpu_wheels.blaming(item.name, nearest_miss(filter(None, conflicts)))
     return None

@@ -52,11 +52,11 @@ def releases(problem: Problem, name: str, allowed: str = ANY) -> list[Releases]:
     return sorted(found, key=lambda each: preferred not in [str(version) for version in each.versions])
 
 
-def machine_conflict(problem: Problem, facts: GpuFacts) -> Conflict | None:
-    """Return what keeps a wheel off these machines whichever runtime it gets. A wheel for the CPU runs anywhere."""
+def wheel_conflict(problem: Problem, facts: GpuFacts, builds: Sequence[Build] = ()) -> Conflict | None:
+    """Return what rules a wheel out whichever runtime it gets, unless the user allows what is unsupported."""
     if problem.allow_unsupported:
         return None
-    return fit.conflict_on_any_runtime(replace(facts, cpu_build=False), problem.machines)
+    return fit.wheel_conflict(facts, builds, problem.machines)
 
 
 def blaming(name: str, conflict: Conflict) -> Conflict:
@@ -111,7 +111,7 @@ def _older_may_work(
 ) -> bool:
     """Say whether even the oldest row is too new for an attempt, and there is an older wheel to try."""
     oldest = min(groups, key=lambda group: group.versions[0])
-    conflict = _conflict(problem, oldest.facts, attempt.builds) or _pin_conflict(problem, oldest, attempt.builds)
+    conflict = wheel_conflict(problem, oldest.facts, attempt.builds) or _pin_conflict(problem, oldest, attempt.builds)
     if conflict and isinstance(conflict.detail, WrongFramework):
         first_supported = lowest_version(conflict.detail.versions or ANY) or "0"
         is_too_new = order(conflict.detail.build.version) < order(first_supported)
@@ -146,7 +146,7 @@ def _best(
     conflicts = []
     lacks_wheel = False
     for group in groups:
-        conflict = _conflict(problem, group.facts, attempt.builds) or _pin_conflict(problem, group, attempt.builds)
+        conflict = wheel_conflict(problem, group.facts, attempt.builds) or _pin_conflict(problem, group, attempt.builds)
         if not conflict:
             try:
                 own_runtime = runtime_for(_with_needs(group.facts))
@@ -164,12 +164,6 @@ def _best(
     if lacks_wheel:
         raise ConflictError(Conflict(Cause.NOT_IN_CHANNELS, NotOnIndex(name, ANY, problem.platform), (name,)))
     raise ConflictError(blaming(name, nearest_miss(conflicts)))
-
-
-def _conflict(problem: Problem, facts: GpuFacts, builds: Sequence[Build]) -> Conflict | None:
-    if problem.allow_unsupported:
-        return None
-    return machine_conflict(problem, facts) or fit.framework_conflict(facts, builds)
 
 
 def _pin_conflict(problem: Problem, group: Releases, builds: Sequence[Build]) -> Conflict | None:
@@ -192,7 +186,7 @@ def _limit(problem: Problem, attempt: Attempt, best: Releases, groups: Sequence[
     for group in groups:
         if group is best:
             continue
-        conflict = _conflict(problem, group.facts, attempt.builds)
+        conflict = wheel_conflict(problem, group.facts, attempt.builds)
         conflict = conflict or fit.conflict([group.facts], runtime.versions, problem.machines)
         if conflict or not supplied.issuperset([*group.row.caps, *group.row.conda_needs]):
             _exclude(attempt, group.name, group.versions)

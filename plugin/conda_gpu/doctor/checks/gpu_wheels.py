@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from ... import fit
 from ...catalogue import gpu_packages
 from ...catalogue.ranges import contains
-from ...conflicts import Conflict
 from ...errors import Cause
 from ...explain.conflicts import cuda_range, sentence
 from ...facts.packages import provided_by
@@ -19,6 +16,7 @@ def check_gpu_wheels(exam: Exam) -> Results:
     if exam.for_cpu or not exam.machine.gpus:
         return
     cards = [gpu.capability for gpu in exam.machine.gpus]
+    builds = [installed.build for installed in exam.frameworks]
     for copy in exam.inventory.main_copies(sorted(gpu_packages.names())):
         known = gpu_packages.gpu_package(copy.name)
         row = known.release(copy.version, exam.machine.platform) if known else None
@@ -27,17 +25,10 @@ def check_gpu_wheels(exam: Exam) -> Results:
             continue
         facts = known.facts(copy.name, copy.version, row, cards)
         yield facts.title
-        if conflict := _conflict(exam, facts):
+        if conflict := fit.wheel_conflict(facts, builds, [exam.machine]):
             yield exam.fixable(conflict.cause, "error", sentence(conflict), culprit=copy.name)
         elif missing := _missing_cuda(exam, copy.name, facts):
             yield missing
-
-
-def _conflict(exam: Exam, facts: GpuFacts) -> Conflict | None:
-    builds = [installed.build for installed in exam.frameworks]
-    # A wheel for the CPU, such as tensorflow-text, runs on any machine.
-    on_machine = fit.conflict_on_any_runtime(replace(facts, cpu_build=False), [exam.machine])
-    return on_machine or fit.framework_conflict(facts, builds)
 
 
 def _missing_cuda(exam: Exam, name: str, facts: GpuFacts) -> Finding | None:
