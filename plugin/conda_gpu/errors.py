@@ -41,6 +41,8 @@ class Cause(str, Enum):
     CPU_BUILD = "cpu-build"
     MISSING_LIBRARY = "missing-library"
     WRONG_LIBRARY = "wrong-library"
+    MISSING_COMPILER = "missing-compiler"
+    BUILD_FAILED = "build-failed"
     INCOMPATIBLE_PACKAGE = "incompatible-package"
     SHADOWED_PACKAGE = "shadowed-package"
     OUT_OF_MEMORY = "out-of-memory"

@@ -21,6 +21,7 @@ Kernels = Literal["native", "jit", "none"]
 Support = Literal["native", "partial", "jit", "none"]
 #: Where facts come from: a scan of the file itself, a row of the catalogue, or what the package declares.
 Evidence = Literal["binary", "catalogue", "metadata"]
+Compiles = Literal["nothing", "c++", "cuda"]
 
 
 class Capability(NamedTuple):
@@ -87,6 +88,30 @@ class Machine:
 
 
 @dataclass(frozen=True)
+class Source:
+    """Where a package comes from, and how it is built, if that is not simply the index's best file."""
+
+    #: An absolute path, or an address with no credentials. It is empty for the index's source distribution.
+    location: str = ""
+    editable: bool = False
+    #: The build backend's settings, each as KEY=VALUE.
+    settings: tuple[str, ...] = ()
+    #: The address as the user wrote it, credentials and all. No lock holds it.
+    written: str = field(default="", compare=False, repr=False)
+
+    @property
+    def is_local(self) -> bool:
+        return PurePath(self.location).is_absolute()
+
+    @property
+    def is_repository(self) -> bool:
+        return self.location.startswith("git+")
+
+    def __str__(self) -> str:
+        return f"-e {self.location}" if self.editable else self.location
+
+
+@dataclass(frozen=True)
 class RequestEntry:
     """One package that is asked for."""
 
@@ -99,6 +124,8 @@ class RequestEntry:
     dated: bool = False
     #: If this is a framework, take its wheel where conda has a build of the same version.
     prefer_wheel: bool = False
+    #: With a source, the name in `text` is only a guess until the source has been read.
+    source: Source | None = None
 
 
 @dataclass(frozen=True)
@@ -213,6 +240,31 @@ class GpuFacts:
 
 
 @dataclass(frozen=True)
+class Recipe:
+    """What is known of a package's build before any of its code runs."""
+
+    source: Source = Source()
+    #: The commit of a repository.
+    commit: str | None = None
+    compiles: Compiles = "nothing"
+    #: The framework that its build imports.
+    framework: str | None = None
+    #: The C++ standard that its build insists on, such as 17.
+    cxx_standard: int | None = None
+    #: The conda packages that its build needs besides the compilers, such as `libcublas-dev`.
+    tools: tuple[str, ...] = ()
+    #: The environment variables that its build reads.
+    switches: tuple[str, ...] = ()
+    #: Its requirements, with their markers and extras.
+    requires: tuple[str, ...] = ()
+    requires_python: str | None = None
+    #: False where only a build can tell all that it requires.
+    complete: bool = True
+    #: The sha256 of the built wheel that lies beside the lock, in a folder of downloads.
+    carried: str | None = None
+
+
+@dataclass(frozen=True)
 class Package:
     """One file to install, from either manager. Its address holds no password, but may hold a token."""
 
@@ -228,6 +280,13 @@ class Package:
     dependencies: Mapping[str, str] = field(default_factory=dict)
     #: None for a package that is not known to have any part in using the GPU.
     facts: GpuFacts | None = field(default=None, compare=False)
+    #: With a recipe, the address and the sha256 are those of a source, which is built into a wheel.
+    recipe: Recipe | None = None
+
+    @property
+    def is_direct_source(self) -> bool:
+        """Whether it is built from a folder, a repository or an archive that no index lists."""
+        return bool(self.recipe and self.recipe.source.location)
 
     @property
     def depends(self) -> list[str]:
@@ -332,11 +391,18 @@ class Lock:
     overrides: tuple[str, ...] = ()
     #: A project's limits on what pip brings along with the deferred requirements.
     constraints: tuple[str, ...] = ()
+    #: The conda packages that compile the sources. They are not installed in the environment.
+    toolchain: tuple[Package, ...] = ()
     #: A summary for the file's readers. It is worked out just before the lock is written.
     serves: Serves | None = field(default=None, compare=False)
 
     def managed_by(self, manager: Manager) -> tuple[Package, ...]:
         return tuple(package for package in self.packages if package.manager == manager)
+
+    @property
+    def sources(self) -> tuple[Package, ...]:
+        """The packages that are built from source."""
+        return tuple(package for package in self.packages if package.recipe)
 
     @property
     def python(self) -> str:
