@@ -73,6 +73,7 @@ class Framework(Row, frozen=True, eq=False, dict=True, kw_only=True):
     toolkit_variable: str | None = None
     binaries: tuple[str, ...]
     extension_links: tuple[str, ...] = ()
+    extension_symbols: str | None = None
     build_info: str | None = None
     self_test: rows.SelfTestTitles
 

@@ -1,4 +1,4 @@
-"""Read the facts of a wheel from its binaries, before it is installed. This runs none of its code."""
+"""Read the facts of a package from its binaries, before it is installed. This runs none of its code."""
 
 from __future__ import annotations
 
@@ -12,25 +12,20 @@ from ..catalogue.frameworks import frameworks
 from ..catalogue.library_code import LibraryCode, Targets, exempt
 from ..catalogue.ranges import ANY, contains, intersect, order
 from ..catalogue.scanned_code import ScannedCode
-from ..errors import Cause, Refusal
 from ..model import BuiltFor, GpuFacts, Libraries
 from ..scanner.imports import linked_libraries
-from ..scanner.sources import is_library, scan_member
-from ..scanner.window import Damaged
+from ..scanner.sources import opened_binary, scan_member
 from ..wheels import Unpacked
+from .linkage import Files, is_frameworks_library, is_plain_library, libraries_among
 
 #: The file name of a CUDA library, as `libcublas.so.12` or `cublas64_12.dll`: its stem and its version.
 _FILE_NAME = re.compile(r"(?:lib)?([a-z_]+?)(?:\.so\.|64_|_)(\d+(?:\.\d+)?)[\d._]*(?:dll)?", re.IGNORECASE)
 #: The libraries whose file names tell which CUDA they belong to.
 _TOOLKIT_STEMS = ("cudart", "cublas", "cublaslt", "cufft", "curand", "cusolver", "cusparse", "nvrtc", "nvjitlink")
-#: The file name of a library that is not a Python module.
-_PLAIN_LIBRARY = re.compile(r"lib.*|.*\.dll", re.IGNORECASE)
 #: The stems of NVIDIA's libraries, which a wheel may bundle.
 _NVIDIA_STEM = re.compile(r"cu(dart|dnn|blas|fft|rand|solver|sparse|tensor)|nv(jpeg|rtc|JitLink)|npp")
 #: The CUDA that a library's path says it is for, as in `libkernels_cuda124.so` or `cu12/kernels.dll`.
 _CUDA_TAG = re.compile(r"(?<![a-z])cu(?:da)?_?(1\d)_?(\d?)(?!\d)", re.IGNORECASE)
-#: The libraries in these folders are never loaded by a user's program.
-_UNUSED_FOLDER = re.compile(r"(^|/)(tests?|testdata|examples|stubs)/")
 #: A fatbin for fewer generations of cards than this is tuned for particular cards.
 _MIN_GENERATIONS = 3
 #: A smaller share of the fatbins than this does not show what the rest was built for.
@@ -46,16 +41,24 @@ class _Binary:
     linked: tuple[str, ...]
 
 
+def files_of(wheel: Unpacked) -> dict[str, Path]:
+    return {member.name: Path(wheel.folder, str(number)) for number, member in enumerate(wheel.members)}
+
+
 def read_wheel(title: str, wheel: Unpacked) -> GpuFacts | None:
-    """Return what a wheel needs. Return None if it has no GPU code, and links to neither CUDA nor a framework."""
-    binaries = _without_bundled_needs(_without_unused_cudnn(list(_binaries(wheel))))
+    return read_files(title, files_of(wheel))
+
+
+def read_files(title: str, files: Files) -> GpuFacts | None:
+    """Return what a package needs. Return None if it has no GPU code, and links to neither CUDA nor a framework."""
+    binaries = _without_bundled_needs(_without_unused_cudnn(list(_binaries(files))))
     # A TensorRT provider, a faster path for newer cards and their like rule nothing out.
     essential = [each for each in binaries if not exempt(each.code) and not _uses_tensorrt(each)]
     on_gpu = [each for each in essential if each.code.fatbins or _toolkit_files(each.linked)]
     built_for = _framework(binaries)
     if not on_gpu and not built_for:
         return None
-    facts = GpuFacts(title, "binary", built_for=built_for, modules=_modules(wheel))
+    facts = GpuFacts(title, "binary", built_for=built_for, modules=_modules(files))
     if not on_gpu:
         return replace(facts, cpu_build=not any(each.code.fatbins for each in binaries))
     return _with_gpu_needs(facts, on_gpu, _cudnn(essential))
@@ -89,22 +92,12 @@ def cuda_tag(path: str) -> str | None:
     return ".".join(filter(None, found.groups())) if found else None
 
 
-def _binaries(wheel: Unpacked) -> Iterator[_Binary]:
-    for number, member in enumerate(wheel.members):
-        if not is_library(member.name) or _UNUSED_FOLDER.search(member.name):
-            continue
-        path = Path(wheel.folder, str(number))
-        code = scan_member(path, member.name)
-        if code:
-            yield _Binary(code, _linked(path, member.name))
-
-
-def _linked(path: Path, name: str) -> tuple[str, ...]:
-    try:
-        with path.open("rb") as stream:
-            return linked_libraries(stream)
-    except (Damaged, OSError) as error:
-        raise Refusal(Cause.BAD_INPUT, f"Cannot scan {name}: {getattr(error, 'strerror', None) or error}.") from None
+def _binaries(files: Files) -> Iterator[_Binary]:
+    for name, path in libraries_among(files).items():
+        code = scan_member(path, name)
+        with opened_binary(path, name) as stream:
+            if code and stream:
+                yield _Binary(code, linked_libraries(stream))
 
 
 def _without_unused_cudnn(binaries: list[_Binary]) -> list[_Binary]:
@@ -117,7 +110,7 @@ def _without_unused_cudnn(binaries: list[_Binary]) -> list[_Binary]:
 def _without_bundled_needs(binaries: Sequence[_Binary]) -> list[_Binary]:
     """Leave each binary with only the names of the libraries that the wheel does not hold itself."""
     # A Python module may be named after the library that it wraps, as `cufft.cpython-312-x86_64-linux-gnu.so` is.
-    libraries = [each.code for each in binaries if _PLAIN_LIBRARY.fullmatch(each.code.filename)]
+    libraries = [each.code for each in binaries if is_plain_library(each.code.filename)]
     # A file also answers to the shorter forms of its version, as libcudart.so.12.4.127 does to libcudart.so.12.
     files = tuple(f"{each.code.filename.lower()}." for each in binaries)
     # A bundled library is often renamed, and its old name stays among the strings. So those are compared by stem.
@@ -136,7 +129,7 @@ def _without_bundled_needs(binaries: Sequence[_Binary]) -> list[_Binary]:
 
 
 def _is_cudnn(binary: _Binary) -> bool:
-    return binary.code.stem.startswith("cudnn") and bool(_PLAIN_LIBRARY.fullmatch(binary.code.filename))
+    return binary.code.stem.startswith("cudnn") and is_plain_library(binary.code.filename)
 
 
 def _uses_tensorrt(binary: _Binary) -> bool:
@@ -271,25 +264,23 @@ def _toolkit_for_ptx(version: tuple[int, int]) -> str | None:
 
 
 def _framework(binaries: Sequence[_Binary]) -> BuiltFor | None:
-    linked = {name.lower() for binary in binaries for name in binary.linked}
-    # A DLL's name has no `lib` in front.
-    linked |= {f"lib{name}" for name in linked if name.endswith(".dll")}
+    linked = {name for binary in binaries for name in binary.linked}
     for framework in frameworks().values():
-        if any(name.startswith(framework.extension_links) for name in linked):
+        if any(is_frameworks_library(name, framework) for name in linked):
             return BuiltFor(framework.name, ANY, links=True)
     return None
 
 
-def _modules(wheel: Unpacked) -> tuple[str, ...]:
+def _modules(files: Files) -> tuple[str, ...]:
     """Return the public names under which a wheel is imported."""
     names = set()
     project = ""
-    for member in wheel.members:
-        module = _TOP_LEVEL_MODULE.fullmatch(member.name)
+    for path in files:
+        module = _TOP_LEVEL_MODULE.fullmatch(path)
         if module:
             names.add(module[1])
-        elif member.name.endswith(".dist-info/METADATA"):
-            project = member.name.lower()
+        elif path.endswith(".dist-info/METADATA"):
+            project = path.lower()
     # Beside the module that the project is named after, the others are often stray files that cannot be imported.
     names = {name for name in names if project.startswith((f"{name.lower()}-", f"{name.lower()}_"))} or names
     return tuple(sorted(names - {"test", "tests", "examples", "docs", "benchmarks", "setup"}))[:_MAX_MODULES]

@@ -8,11 +8,13 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from ..catalogue.library_code import LibraryCode
 from ..errors import Cause, Refusal
 from . import archives
 from .binary import read_binary
+from .headers import HEADER_SIZE, binary_format
 from .window import Damaged, Window
 
 is_library = re.compile(r"\.(?:so(?:\.\d+)*|dll|pyd)$", re.IGNORECASE).search
@@ -50,6 +52,18 @@ def scan_member(path: Path, name: str) -> LibraryCode | None:
     """Scan one file of an unpacked archive, which has `name` there. Return None if it is neither ELF nor PE."""
     with _refusing_errors(name), path.open("rb") as stream:
         return read_binary(name, Window(stream, _regular_file_size(path), seek=True))
+
+
+@contextmanager
+def opened_binary(path: Path, name: str) -> Iterator[BinaryIO | None]:
+    """Open a file that has `name` in its package, or give None if it is neither ELF nor PE.
+
+    A fault that is found in it inside the block becomes a Refusal.
+    """
+    with _refusing_errors(name):
+        size = _regular_file_size(path)
+        with path.open("rb") as stream:
+            yield stream if binary_format(stream.read(HEADER_SIZE), size) else None
 
 
 def _cuda_libraries(libraries: Iterable[LibraryCode | None]) -> tuple[LibraryCode, ...]:
