@@ -18,7 +18,7 @@ ROWS = [
     {"fit"},
     {"conflicts", "logs"},
     {"machine", "conda_api", "wheels", "lockfile", "scanner"},
-    {"catalogue", "documents", "inputs"},
+    {"catalogue", "documents", "inputs", "leases"},
     {"model"},
     {"errors", "storage"},
     {"scrubbing"},
