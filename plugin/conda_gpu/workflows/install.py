@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +22,7 @@ from ..environment.changing.target import TargetPrefix
 from ..environment.guard.pins import user_pins
 from ..errors import Alternative, Cause, Refusal
 from ..explain import warnings
-from ..model import Lock, Machine, Request
+from ..model import Lock, Machine, Request, RequestEntry
 from ..projects.inputs import Inputs
 from . import baselines, edits, jupyter, lockfiles, machines
 from .apply import Applied, apply, claimed
@@ -38,7 +38,7 @@ def install(prefix: Path, inputs: Inputs, options: Options, damaged: Collection[
     """
     with _existing(prefix, options.console) as target:
         lock, lock_warnings = lockfiles.of_environment(target.prefix)
-        inputs, planned_for = _machines(inputs, options, lock)
+        inputs, planned_for = _machines(inputs, options, lock, refit=inputs.is_empty or bool(damaged))
         if not context.dry_run:
             machines.check_installable_here(planned_for)
         check_templates(inputs, planned_for)
@@ -65,9 +65,11 @@ def install(prefix: Path, inputs: Inputs, options: Options, damaged: Collection[
             return apply(target, planner, make_plan, options)
 
 
-def mend(prefix: Path, options: Options, damaged: Collection[str], *, cpu: bool) -> Applied:
-    """Refit an environment to the machine, and install its damaged packages again."""
-    return install(prefix, Inputs(Request(cpu=cpu)), options, damaged)
+def mend(
+    prefix: Path, options: Options, damaged: Collection[str], wanted: Sequence[RequestEntry] = (), *, cpu: bool
+) -> Applied:
+    """Refit an environment to the machine, install its damaged packages again, and add the `wanted` ones."""
+    return install(prefix, Inputs(Request(tuple(wanted), cpu=cpu)), options, damaged)
 
 
 def lift_guard(prefix: Path, console: Console) -> None:
@@ -86,9 +88,11 @@ def _existing(prefix: Path, console: Console) -> Iterator[TargetPrefix]:
         yield target
 
 
-def _machines(inputs: Inputs, options: Options, lock: Lock | None) -> tuple[Inputs, tuple[Machine, ...]]:
+def _machines(
+    inputs: Inputs, options: Options, lock: Lock | None, *, refit: bool
+) -> tuple[Inputs, tuple[Machine, ...]]:
     """Choose the machines to plan for. The inputs come back with `cpu` set if the environment has no CUDA."""
-    is_refit = inputs.is_empty and not options.kernel
+    is_refit = refit and not options.kernel
     if lock is None or is_refit or options.machines.are_given:
         return inputs, options.machines.read(need_gpu=not inputs.request.cpu)
     # Adding a package is no reason to move a stack, not even on a login node with another card or none.
