@@ -163,7 +163,7 @@ BOMB = "a0: &a0 [x, x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\
         ("r.txt", "a\n" * 2001, "line 2001: the limit is 2,000 entries"),
         ("r.txt", "\n", "is empty"),
         ("r.txt", "@EXPLICIT\n", "is a lock"),
-        ("setup.py", "import setuptools", "is not read"),
+        ("train.py", "import torch", "is not read"),
         ("e.yml", "dependencies:\n  - a\n\t- b", r"e\.yml, line 3: .*not tabs"),
         ("e.yml", "dependencies:\n  - pip\n    - keras", "line 3: it is indented further"),
         ("e.yml", "dependencies:\n  - python: 3.9", "line 2: only 'pip:'"),

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from .project import Entry
+from .entries import with_markers
+from .project import Entry, Place
 from .tables import Table
 
 
@@ -33,6 +35,25 @@ def group_requirements(document: Table, names: Iterable[str]) -> list[Entry]:
 def extra_requirements(document: Table, names: Iterable[str]) -> list[Entry]:
     table = document.table("project", "optional-dependencies")
     return [entry for name in dict.fromkeys(names) for entry in table.requirements(_find_key(table, name, "extra"))]
+
+
+def without_self_references(
+    entries: list[Entry], name: str, of_extras: Callable[[list[str]], list[Entry]]
+) -> list[Entry]:
+    """Replace each requirement such as `NAME[train]` by that extra's own, so that no stranger's NAME is installed."""
+    waiting = list(entries)
+    seen: set[tuple[str, Place]] = set()
+    result = []
+    while waiting:
+        entry = waiting.pop(0)
+        if entry.kind != "pip" or entry.address or entry.name != canonicalize_name(name):
+            result.append(entry)
+            continue
+        # Markers grow with each step, so extras that name each other are cut off by the line that names them.
+        extras = [extra for extra in sorted(Requirement(entry.text).extras) if (extra, entry.place) not in seen]
+        seen.update((extra, entry.place) for extra in extras)
+        waiting += [with_markers(each, entry.marker) for each in of_extras(extras)]
+    return result
 
 
 def _find_key(table: Table, name: str, what: str) -> str:

@@ -26,12 +26,19 @@ class Manifest:
     installed_sets: set[str] = field(default_factory=set)
 
     def add_groups(self, names: list[str]) -> None:
-        self.entries += groups.group_requirements(self.document, names)
+        self._add_optional(groups.group_requirements(self.document, names))
         self.installed_sets.update(map(canonicalize_name, names))
 
     def add_extras(self, names: list[str]) -> None:
-        self.entries += groups.extra_requirements(self.document, names)
+        self._add_optional(self._of_extras(names))
+
+    def _of_extras(self, names: list[str]) -> list[Entry]:
         self.installed_sets.update(map(canonicalize_name, names))
+        return groups.extra_requirements(self.document, names)
+
+    def _add_optional(self, entries: list[Entry]) -> None:
+        name = self.document.table("project").string("name")
+        self.entries += groups.without_self_references(entries, name, self._of_extras)
 
     def add_index(self, option: IndexOption, address: str, table: Table, *, flat: bool = False) -> None:
         add_index(self.project, Index(option, address, table.place(address), flat))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from . import poetry_ranges
 from .entries import pip_entry, with_markers
@@ -27,27 +28,53 @@ def read(manifest: Manifest) -> None:
     sources = manifest.document.table("tool", "poetry").tables("source")
     _read_indexes(manifest, sources)
     manifest.installed_sets.add("main")
-    for dependencies in main_tables(manifest.document):
+    in_extras = _packages_of_extras(manifest)
+    main = main_tables(manifest.document)
+    for dependencies in (*main, *_group_tables(manifest)):
         for name in dependencies:
             for table in dependencies.tables(name, short="version"):
                 try:
-                    _read_dependency(manifest, name, table, sources)
+                    if not table.flag("optional") or canonicalize_name(name) in in_extras:
+                        _read_dependency(manifest, name, table, is_main=dependencies in main)
+                    _read_source(manifest, name, table, sources)
                 except ValueError as error:
                     raise table.place().wrong(f"{error}.") from None
 
 
-def _read_dependency(manifest: Manifest, name: str, table: Table, sources: list[Table]) -> None:
+def _packages_of_extras(manifest: Manifest) -> set[str]:
+    """Return the optional packages of the extras that the command line asks for."""
+    extras = manifest.document.table("tool", "poetry", "extras")
+    chosen = manifest.project.extras.choose(extras)
+    manifest.installed_sets.update(map(canonicalize_name, chosen))
+    return {canonicalize_name(name) for extra in chosen for name in extras.strings(extra)}
+
+
+def _group_tables(manifest: Manifest) -> list[Table]:
+    """Return the dependencies of the groups that the command line asks for."""
+    settings = manifest.document.table("tool", "poetry")
+    groups = manifest.project.groups
+    chosen = groups.choose(name for name in settings.table("group") if name != "main")
+    tables = [settings.table("group", name, "dependencies") for name in chosen]
+    if settings.table("dev-dependencies") and groups.choose(["dev"]):
+        chosen.append("dev")
+        tables.append(settings.table("dev-dependencies"))
+    manifest.installed_sets.update(map(canonicalize_name, chosen))
+    return tables
+
+
+def _read_source(manifest: Manifest, name: str, table: Table, sources: list[Table]) -> None:
+    source = table.string("source")
+    if source:
+        manifest.tie(name, _address_of(source, sources, table), table.place(), _marker(table))
+
+
+def _read_dependency(manifest: Manifest, name: str, table: Table, *, is_main: bool) -> None:
     if name.lower() == "python":
         manifest.entries.append(python_entry(poetry_ranges.alternatives(table.string("version", "*")), table.place()))
         return
     marker = _marker(table)
-    source = table.string("source")
-    if source:
-        manifest.tie(name, _address_of(source, sources, table), table.place(), marker)
-    if table.flag("optional"):
-        return
     entry = table.located(table.with_extras(name)) or _from_an_index(manifest, name, table)
-    if manifest.document.table("project").strings("dependencies"):
+    if is_main and manifest.document.table("project").strings("dependencies"):
         _refine(manifest, with_markers(entry, marker))
     else:
         manifest.entries.append(with_markers(entry, marker))

@@ -15,6 +15,8 @@ from packaging.utils import canonicalize_name
 from ...catalogue.variables import is_harmless
 from ...errors import Cause, Refusal
 from ...scrubbing import expand_pip_variables, scrubbed, without_credentials
+from ..code import Code
+from .optional import OptionalSets
 
 #: The most bytes in one file.
 SIZE_LIMIT = 1 << 20
@@ -124,6 +126,12 @@ class Project:
     wheels_only: set[str] = field(default_factory=set)
     #: A refusal for each setting that changes what is installed and cannot be followed.
     unsupported: list[Refusal] = field(default_factory=list)
+    extras: OptionalSets = field(default_factory=lambda: OptionalSets("--extra"))
+    groups: OptionalSets = field(default_factory=lambda: OptionalSets("--group"))
+    #: What the code in the project's folders uses. None where only files were named.
+    code: Code | None = field(default=None, repr=False)
+    #: For each folder, a sentence on which of its files were read.
+    choices: list[str] = field(default_factory=list)
 
     def add_wheels_only(self, values: Iterable[str]) -> None:
         """Add names as pip's --only-binary takes them."""
@@ -171,4 +179,6 @@ class Project:
         ]
         if any(rules):
             content.append(rules)
+        if self.code:
+            content.append(self.code.fingerprint())
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -28,6 +28,7 @@ def read_pyproject(project: Project, path: Path, text: str, include: Include) ->
         pixi.read(manifest, document)
     else:
         _read_standard(manifest, include)
+        _read_optional(manifest, include)
         poetry.read(manifest)
         pdm.read(manifest)
         hatch.read(manifest)
@@ -61,6 +62,25 @@ def _read_standard(manifest: Manifest, include: Include) -> None:
     for name in requirement_files:
         place = document.place(name)
         include(find_path(name, place), place, False)
+
+
+def _read_optional(manifest: Manifest, include: Include) -> None:
+    """Add the extras and groups that the command line asks for. Poetry's own are read with its other tables."""
+    project, document = manifest.project, manifest.document
+    tools = document.table("tool")
+    manifest.add_extras(project.extras.choose(document.table("project", "optional-dependencies")))
+    manifest.add_groups(project.groups.choose(document.table("dependency-groups")))
+    in_files = tools.table("setuptools", "dynamic", "optional-dependencies")
+    for extra in project.extras.choose(in_files):
+        for name in in_files.table(extra).strings("file"):
+            include(find_path(name, in_files.place(name)), in_files.place(name), False)
+    of_pdm = tools.table("pdm", "dev-dependencies")
+    for group in project.groups.choose(of_pdm):
+        manifest.entries += of_pdm.requirements(group)
+        manifest.installed_sets.add(canonicalize_name(group))
+    if "dev-dependencies" in tools.table("uv").values and project.groups.choose(["dev"]):
+        manifest.entries += tools.table("uv").requirements("dev-dependencies")
+        manifest.installed_sets.add("dev")
 
 
 def _read_conda_lock(manifest: Manifest) -> None:

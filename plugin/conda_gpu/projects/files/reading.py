@@ -11,23 +11,37 @@ from pathlib import Path
 from ...catalogue.frameworks import Framework, framework_of
 from ...errors import Alternative, Cause, Refusal, as_typed
 from ...inputs.text import read_text
+from ..code import read_code
 from .entries import with_markers
 from .environments import read_environment
+from .folders import choose_files
 from .lists import read_list
 from .project import SIZE_LIMIT, Entry, Place, Project
 from .pyprojects import read_pyproject
+from .setups import read_setup
 
 MAX_FILES = 50
 
 
-def read_project(paths: Iterable[Path | str]) -> Project:
-    """Read the files into one project. Refuse a file that is malformed or has a setting that cannot be followed."""
+def read_project(paths: Iterable[Path | str], extras: Iterable[str] = (), groups: Iterable[str] = ()) -> Project:
+    """Read files and folders into one project. Refuse a file that is malformed or that cannot be followed."""
     reader = _Reader()
-    for path in paths:
-        reader.read(Path(path))
     project = reader.project
+    project.extras.wanted, project.groups.wanted = tuple(extras), tuple(groups)
+    named = list(map(Path, paths))
+    folders = list(filter(os.path.isdir, named))
+    files = [path for path in named if path not in folders]
+    for path in named:
+        if path in files:
+            reader.read(path)
+        elif not any(file.resolve().is_relative_to(path.resolve()) for file in files):
+            reader.read_folder(path)
     if project.unsupported:
         raise project.unsupported[0]
+    project.extras.check()
+    project.groups.check()
+    if folders:
+        project.code = read_code(folders)
     seen = set()
     # The list grows, since one local project may bring another.
     for entry in project.entries:
@@ -72,6 +86,12 @@ def _comes_from_elsewhere(project: Project, entry: Entry) -> bool:
     return has_ordered_indexes or any(fnmatchcase(entry.name, tie.pattern) for tie in project.ties)
 
 
+def _read_alone(path: Path) -> Project:
+    reader = _Reader()
+    reader.read(path)
+    return reader.project
+
+
 class _Reader:
     def __init__(self) -> None:
         self.project = Project()
@@ -79,6 +99,21 @@ class _Reader:
         self._open: dict[str, Path] = {}
         #: The entries of each file that has been read, as requirements or as constraints.
         self._seen: dict[tuple[str, bool], list[Entry]] = {}
+
+    def read_folder(self, folder: Path) -> None:
+        """Read the files that a person would choose from a project's folder, and record the choice."""
+        project = self.project
+        with_optional_sets = bool(project.extras.wanted or project.groups.wanted)
+        chosen, others = choose_files(folder, _read_alone, with_optional_sets=with_optional_sets)
+        for path in chosen:
+            self.read(path)
+        unread = [path for path in others if (os.path.realpath(path), False) not in self._seen]
+
+        def names(paths: list[Path]) -> str:
+            return ", ".join(path.relative_to(folder).as_posix() for path in paths)
+
+        choice = f"Read {names(chosen)} in {folder}." if chosen else f"No file in {folder} lists requirements."
+        project.choices.append(f"{choice} Not read: {names(unread)}." if unread else choice)
 
     def read(self, path: Path, named_at: Place | None = None, constraints: bool = False) -> None:
         """Read a file into the project. `named_at` is the line that includes it, if one does."""
@@ -124,13 +159,15 @@ class _Reader:
         if has(r"^@EXPLICIT\b") or (has(r"^package:") and has(r"^metadata:")):
             install = Alternative(f"Install it with: conda gpu-create -n NAME --lockfile {as_typed([str(path)])}")
             raise Refusal(Cause.BAD_INPUT, f"{path} is a lock, and not a project file.", [install])
-        if suffix in (".py", ".cfg", ".ipynb", ".lock") and not has(r"^[\w.-]+=="):
+        if path.name.lower() in ("setup.py", "setup.cfg"):
+            read_setup(self.project, path, text, self.read)
+        elif suffix in (".py", ".cfg", ".ipynb", ".lock") and not has(r"^[\w.-]+=="):
             raise Refusal(
                 Cause.BAD_INPUT,
-                f"{path} is not read. Give an environment.yml, a requirements.txt or a pyproject.toml. "
-                "To install the project itself, put the line `-e .` in a requirements.txt.",
+                f"{path} is not read. Give the project's folder, or its environment.yml, requirements.txt, "
+                "pyproject.toml, setup.py or setup.cfg.",
             )
-        if suffix in (".yml", ".yaml") or has(r"^[ {]*\"?dependencies\"? *:"):
+        elif suffix in (".yml", ".yaml") or has(r"^[ {]*\"?dependencies\"? *:"):
             read_environment(self.project, path, text, self.read)
         elif suffix == ".toml" or has(r"^[ \t]*\[(project|tool\.|packages|workspace\])"):
             read_pyproject(self.project, path, text, self.read)
