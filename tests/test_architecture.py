@@ -13,7 +13,7 @@ ROWS = [
     {"workflows"},
     {"projects", "doctor"},
     {"explain"},
-    {"solver", "environment"},
+    {"solver", "builder", "environment"},
     {"facts", "sources"},
     {"fit"},
     {"conflicts", "logs"},

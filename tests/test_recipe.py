@@ -12,7 +12,7 @@ from conda_gpu import __version__
 from conda_gpu.catalogue.tables import tomllib
 
 ROOT = Path(__file__).parents[1]
-CONDA_NAMES = {"installer": "python-installer", "isal": "python-isal"}
+CONDA_NAMES = {"build": "python-build", "installer": "python-installer", "isal": "python-isal"}
 
 
 def test_the_recipe_has_the_version_and_dependencies_of_the_wheel():

@@ -35,7 +35,7 @@ class CondaChannels:
 
 class IndexWheels:
     def __init__(self, index: WheelIndex) -> None:
-        self._index = index
+        self.index = index
         self.constraints = index.settings.constraints
         self.prefetch = index.prefetch
         self.versions = index.versions
@@ -45,7 +45,7 @@ class IndexWheels:
         self.requirements = index.requirements
 
     def has_own_index(self, name: str) -> bool:
-        return name in self._index.settings.project_indexes
+        return name in self.index.settings.project_indexes
 
     def resolve(
         self,
@@ -57,7 +57,7 @@ class IndexWheels:
         preferred: Mapping[str, str],
     ) -> tuple[Package, ...]:
         return resolve(
-            self._index,
+            self.index,
             target,
             wanted,
             constraints=constraints,

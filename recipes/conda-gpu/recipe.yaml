@@ -32,6 +32,7 @@ requirements:
     - packaging >=24
     - pip >=23
     - pyelftools >=0.29
+    - python-build >=1.2
     - python-installer >=1
     - python-isal >=1.6
     - requests >=2.34
