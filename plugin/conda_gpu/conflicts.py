@@ -161,6 +161,10 @@ class WrongFramework(Detail, frozen=True):
     versions: str | None
 
 
+class BuiltForNumpy1(Detail, frozen=True):
+    subject: str
+
+
 class NoAvx(Detail, frozen=True):
     subject: str
 

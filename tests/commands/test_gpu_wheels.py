@@ -67,7 +67,7 @@ def test_beside_a_framework_it_gets_the_release_for_that_cuda_and_a_later_change
 
 def test_a_changed_plan_is_shown_again(conda, kernels):
     arguments = ["-n", "dl", f"python={PYTHON}", "--pip", "kernels", "--gpu", "GTX 1080", "--no-check", "-y"]
-    shown = conda("gpu-create", *arguments, **kernels).out.split("The wheels' binaries need another plan")
+    shown = conda("gpu-create", *arguments, **kernels).out.split("The packages' binaries need another plan")
     assert "tensorflow" in shown[0] and "tensorflow" not in shown[-1]
     assert "kernels" in shown[-1] and "Next: conda activate" in shown[-1]
 

@@ -90,7 +90,6 @@ def test_keras_goes_on_the_back_end_that_is_named(planner, specs, framework):
 def test_another_gpu_package_gets_its_gpu_build_and_no_framework(planner):
     plan = planner("xgboost", **PASCAL)
     assert (plan.lock.stacks, held(plan)["xgboost"]) == ((), "cuda_0")
-    assert any("unverified" in warning for warning in plan.warnings)
     assert planner.refusal("xgboost", "Tesla K80").cause.value == "card-too-old"
 
 

@@ -21,6 +21,8 @@ class _PackagesFile(Row, frozen=True):
     for_the_gpu: list[str]
     libpython_apart: str
     embed_python: list[str]
+    toolkit_names: dict[Manager, str]
+    gpu_code_in: dict[str, str]
     wheel_names: dict[str, str]
 
 
@@ -37,6 +39,7 @@ BACKPORTS = _DATA.backports
 GPU_PACKAGES = _DATA.for_the_gpu
 PYTHONS_WITHOUT_LIBPYTHON = _DATA.libpython_apart
 EMBED_PYTHON = _DATA.embed_python
+TOOLKIT_NAMES = _DATA.toolkit_names
 
 
 def wheel_name(conda_name: str) -> str:
@@ -53,6 +56,14 @@ def by_project(packages: Iterable[Package]) -> dict[str, Package]:
     """Index packages by their names on the wheel index. A Python package wins over a C library of the same name."""
     ordered = sorted(packages, key=lambda package: package.manager == "pip" or "python" in package.dependencies)
     return {project_name(package.name, package.manager): package for package in ordered}
+
+
+def inner_names(conda_name: str) -> set[str]:
+    """Return the names of the dependencies that may hold a conda package's GPU code, as libxgboost does for xgboost."""
+    if conda_name in _DATA.gpu_code_in:
+        return {_DATA.gpu_code_in[conda_name]}
+    stem = conda_name.removeprefix("py-").removesuffix("-gpu")
+    return {stem, f"py-{stem}", f"lib{stem}"} - {conda_name}
 
 
 def is_another_project(conda_name: str) -> bool:

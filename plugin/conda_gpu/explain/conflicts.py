@@ -168,9 +168,16 @@ def _(detail: c.Defective, conflict: Conflict) -> str:
 def _(detail: c.WrongFramework, conflict: Conflict) -> str:
     if detail.versions is None:
         return f"{detail.subject} was built for the wheel of {detail.build}, and cannot link to conda's build"
+    if "!=" in detail.versions:
+        return f"{detail.subject} calls functions that {detail.build} does not have"
     return (
         f"{detail.subject} was built for {detail.build.framework.title} {detail.versions}, and not for {detail.build}"
     )
+
+
+@_words.register
+def _(detail: c.BuiltForNumpy1, conflict: Conflict) -> str:
+    return f"{detail.subject} was built for NumPy 1, and the rest of the environment needs NumPy 2"
 
 
 @_words.register

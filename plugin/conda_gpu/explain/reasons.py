@@ -16,7 +16,7 @@ from ..conflicts import Conflict
 from ..errors import Cause
 from ..facts import survey
 from ..model import GpuFacts, Libraries, Package
-from ..solver.implied import gpu_items
+from ..solver.gpu_specs import gpu_items
 from ..solver.problem import Outcome, Runtime, Solution
 from ..solver.pythons import Pythons
 from ..solver.runtime import RuntimeNeeds

@@ -13,9 +13,8 @@ from ..catalogue.frameworks import Build, rows_for
 from ..catalogue.gpu_packages import gpu_package
 from ..catalogue.ranges import contains
 from ..errors import Cause
-from ..facts.packages import is_runtime
 from ..model import Lock, Machine
-from ..solver.implied import gpu_items, unfitted_frameworks
+from ..solver.implied import unfitted_frameworks
 from ..solver.problem import Outcome, Problem, Solution
 from ..solver.pythons import Drawback, FeatureLost, Pythons
 from .conflicts import sentence
@@ -36,9 +35,6 @@ def of_solution(outcome: Outcome, solution: Solution) -> Iterator[str]:
     for item in problem.request.of("companion"):
         if item.key not in installed:
             yield f"{item.text} is not installed, since this release of the framework brings its own."
-    for item in gpu_items(problem):
-        if not is_runtime(installed[item.project]):
-            yield f"{item.name} gets a CUDA that fits. Its own GPU code is unverified until it is installed."
     for conflict in outcome.conflicts:
         if conflict.cause is Cause.DOWNLOAD_FAILED:
             yield f"Only conda's builds were considered. {sentence(conflict)}"

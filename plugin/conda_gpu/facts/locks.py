@@ -11,11 +11,12 @@ from .. import fit
 from ..catalogue import cuda
 from ..catalogue.drivers import cuda_for_driver, minimum_driver, version_tuple
 from ..catalogue.frameworks import Build, framework_of, frameworks
+from ..catalogue.packages import inner_names
 from ..catalogue.ranges import ANY, contains, lowest_version, order
 from ..conda_api.dependencies import needs
 from ..conflicts import Conflict, CpuOnly, NoRuntime, OldGlibc, WrongPlatform, most_serious
 from ..errors import Cause
-from ..model import Capability, Driver, Gpu, GpuFacts, Libraries, Lock, Machine, Package, Serves, Stack
+from ..model import Capability, Driver, Gpu, GpuFacts, Libraries, Lock, Machine, Manager, Package, Serves, Stack
 from .builds import builds_in, find_build
 from .packages import cuda_carriers, cudnn_carriers, facts_of, provided_by
 
@@ -72,13 +73,34 @@ def facts_of_other(package: Package) -> GpuFacts | None:
 
 
 def gpu_packages(lock: Lock) -> list[Package]:
-    """Return the conda packages that were asked for by name and use CUDA, other than the frameworks."""
-    asked = {MatchSpec(spec).name.lower() for spec in lock.request.specs}
+    """Return the conda packages that use CUDA, and were asked for by name or hold the code of one that was.
+
+    The frameworks are left out.
+    """
+    names = {MatchSpec(spec).name.lower() for spec in lock.request.specs}
+    names |= {inner for name in names if not framework_of(name) for inner in inner_names(name)}
     return [
         package
         for package in lock.managed_by("conda")
-        if package.name in asked and not framework_of(package.name) and package.facts and package.facts.needs.cuda
+        if package.name in names
+        and not framework_of(package.name)
+        and package.facts
+        and (package.facts.needs.cuda or package.facts.code)
     ]
+
+
+def under_frameworks(lock: Lock, manager: Manager) -> set[str]:
+    """Return the frameworks' own packages, with their companions and all below them. The catalogue describes those."""
+    by_name = {package.name: package for package in lock.managed_by(manager)}
+    waiting = [name for name in by_name if framework_of(name)]
+    waiting += [companion.name for stack in lock.stacks for companion in frameworks()[stack.name].companions]
+    reached = set()
+    while waiting:
+        name = waiting.pop()
+        if name in by_name and name not in reached:
+            reached.add(name)
+            waiting += by_name[name].dependencies
+    return reached
 
 
 def gpu_wheels(lock: Lock) -> list[Package]:
@@ -131,6 +153,12 @@ def _conflicts(lock: Lock, machine: Machine) -> Iterator[Conflict]:
         yield _without_runtime(lock)
         return
     yield from fit.conflicts([each.facts for each in lock.packages if each.facts], runtime, [machine])
+    builds = builds_in(lock.packages, lock.platform)
+    for package in gpu_wheels(lock):
+        assert package.facts
+        found = fit.framework_conflict(package.facts, builds)
+        if found and package.facts.evidence == "binary":
+            yield found
     if machine.glibc:
         for package in lock.managed_by("conda"):
             needed = needs(package, "__glibc")

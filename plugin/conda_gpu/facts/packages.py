@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
-from ..catalogue import cuda
+from ..catalogue import cuda, packages
 from ..catalogue.gpu_packages import gpu_package
 from ..catalogue.library_code import exempt
 from ..catalogue.measured import measurement
@@ -32,14 +33,14 @@ def facts_of(package: Package) -> GpuFacts | None:
     if package.manager == "pip" and (of_row := row_facts(package)):
         return of_row
     facts = GpuFacts(f"{package.name} {package.version}", "metadata", provides=provided_by(package))
-    is_nvidias = is_runtime(package)
-    if package.manager == "conda" and uses_cuda(package) and not is_nvidias:
+    of_runtime = is_runtime(package)
+    if package.manager == "conda" and uses_cuda(package) and not of_runtime:
         facts = replace(facts, needs=declared_needs(package))
     measured = measurement(package.filename)
     # A mirror or a vendor's index may serve another build under the same file name.
     if measured and measured.sha256 == package.sha256:
         code = tuple(ScannedCode(each) for each in measured.libraries if each.fatbins and not exempt(each))
-        return replace(facts, evidence="binary", code=code, ptx_is_optional=is_nvidias)
+        return replace(facts, evidence="binary", code=code, ptx_is_optional=of_runtime)
     if any(facts.needs) or any(facts.provides):
         return facts
     return None
@@ -54,6 +55,47 @@ def row_facts(wheel: Package) -> GpuFacts | None:
     platform = next((platform for word, platform in _PLATFORM_TAGS.items() if word in tag), "linux-64")
     row = known.release(wheel.version, platform)
     return known.facts(wheel.name, wheel.version, row) if row else None
+
+
+def with_row(package: Package, read: GpuFacts | None) -> GpuFacts | None:
+    """Add to what a wheel's binaries show what only its row can know."""
+    row, known = row_facts(package), gpu_package(package.name)
+    if row is None or known is None:
+        if read is None and is_gpu_project(package):
+            return GpuFacts(f"{package.name} {package.version}", "binary", cpu_build=True)
+        return read
+    if known.optional_libraries or (read is None and not row.code):
+        return row
+    if read is None:
+        return replace(row, evidence="binary", code=(), cpu_build=True, needs=Libraries(), static_cuda=None)
+    needs = Libraries(read.needs.cuda or row.needs.cuda, read.needs.cudnn or row.needs.cudnn)
+    return replace(
+        read,
+        needs=needs,
+        built_for=row.built_for or read.built_for,
+        defect=row.defect,
+        modules=row.modules or read.modules,
+    )
+
+
+def with_metadata(package: Package, read: GpuFacts | None) -> GpuFacts | None:
+    """Add the GPU code in a conda package to what it declares. conda's solver has already met the rest."""
+    declared = facts_of(package)
+    if read is None or not read.code:
+        return declared
+    if declared:
+        return replace(declared, evidence="binary", code=read.code)
+    return GpuFacts(read.title, "binary", read.code, needs=read.needs, static_cuda=read.static_cuda)
+
+
+def is_gpu_project(package: Package) -> bool:
+    known = gpu_package(package.name)
+    return known is not None and any(row.code for row in known.releases)
+
+
+def is_nvidias(package: Package) -> bool:
+    """Say whether a package is a part of NVIDIA's toolkit, which the catalogue's rows for CUDA describe."""
+    return is_runtime(package) or bool(re.match(packages.TOOLKIT_NAMES[package.manager], package.name))
 
 
 def provided_by(package: Package) -> Libraries:

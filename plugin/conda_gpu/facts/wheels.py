@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -58,7 +58,7 @@ def read_files(title: str, files: Files) -> GpuFacts | None:
     built_for = _framework(binaries)
     if not on_gpu and not built_for:
         return None
-    facts = GpuFacts(title, "binary", built_for=built_for, modules=_modules(files))
+    facts = GpuFacts(title, "binary", built_for=built_for, modules=module_names(files))
     if not on_gpu:
         return replace(facts, cpu_build=not any(each.code.fatbins for each in binaries))
     return _with_gpu_needs(facts, on_gpu, _cudnn(essential))
@@ -271,8 +271,8 @@ def _framework(binaries: Sequence[_Binary]) -> BuiltFor | None:
     return None
 
 
-def _modules(files: Files) -> tuple[str, ...]:
-    """Return the public names under which a wheel is imported."""
+def module_names(files: Iterable[str]) -> tuple[str, ...]:
+    """Return the public names under which a package with these files is imported."""
     names = set()
     project = ""
     for path in files:

@@ -29,12 +29,12 @@ from ..conflicts import (
     nearest_miss,
 )
 from ..errors import Cause
-from ..facts.packages import declared_needs, uses_cuda
+from ..facts.packages import declared_needs
 from ..model import GpuFacts
 from ..wheels import Target
 from . import gpu_wheels
 from .candidates import candidates
-from .implied import gpu_items
+from .gpu_specs import cuda_records, gpu_items
 from .problem import Outcome, Problem
 from .request import Item, ParsedRequest
 
@@ -150,7 +150,7 @@ def _why_no_gpu_build_fits(problem: Problem, item: Item) -> Conflict | None:
     """Check that a conda package that must use the GPU has a build for some CUDA that these machines can run."""
     if problem.allow_unsupported or item not in gpu_items(problem):
         return None
-    records = sorted(filter(uses_cuda, problem.channels.matching(item.spec)), key=lambda record: order(record.version))
+    records = sorted(cuda_records(problem, item.spec), key=lambda record: order(record.version))
     newest_by_needs = {declared_needs(record): record for record in records}
     conflicts = []
     for needs, record in newest_by_needs.items():

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from conda.models.match_spec import MatchSpec
-from conda.models.records import PackageRecord
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from ..catalogue import packages
 from ..catalogue.frameworks import Framework, default_framework, framework_of, frameworks
 from ..catalogue.gpu_packages import gpu_package
-from ..catalogue.ranges import ANY, contains, from_pep440, intersect, order, without_labels
+from ..catalogue.ranges import ANY, contains, from_pep440, intersect, without_labels
 from ..conda_api.dependencies import dependency_names
 from ..errors import Refusal
-from ..facts.packages import uses_cuda
+from .gpu_specs import gpu_items, newest_records
 from .problem import Anchor, Problem, Solution
 from .request import Item, parse
 
@@ -70,33 +66,6 @@ def unfitted_frameworks(problem: Problem, solution: Solution) -> set[Framework]:
     return {framework for framework in found if framework and framework not in expected}
 
 
-def gpu_items(problem: Problem) -> list[Item]:
-    """Return the conda specs, other than frameworks, that must get a GPU build."""
-    if problem.request.cpu:
-        return []
-    found = []
-    for item in problem.request.of("other"):
-        if not item.spec or item.entry.gpu != "required":
-            continue
-        records = problem.channels.matching(item.spec)
-        if item.name not in packages.GPU_PACKAGES:
-            records = _newest(records)
-        if any(map(uses_cuda, records)):
-            found.append(item)
-    return found
-
-
-def gpu_builds(problem: Problem, spec: MatchSpec, toolkit: str, limits: Mapping[str, str]) -> list[PackageRecord]:
-    """Return a spec's GPU builds for one version of CUDA."""
-
-    def fits(record: PackageRecord) -> bool:
-        # Where only a dependency depends on CUDA, the build string alone tells the version.
-        stated = re.search(r"cuda(\d\d)\d", record.build)
-        return uses_cuda(record) and (not stated or toolkit.startswith(f"{stated[1]}."))
-
-    return list(filter(fits, problem.installable(spec, limits)))
-
-
 def requirements_of(problem: Problem, name: str, version: Version, extras: Collection[str] = ()) -> list[Requirement]:
     """Return what a release's wheel requires on this platform. The list is empty if it has no wheel."""
     for target in map(problem.target, _PYTHONS):
@@ -141,14 +110,9 @@ def _frameworks_of_rows(names: Iterable[str]) -> set[Framework]:
     return {frameworks()[known.framework] for known in map(gpu_package, names) if known and known.framework}
 
 
-def _newest(records: list[PackageRecord]) -> list[PackageRecord]:
-    newest = max((record.version for record in records), key=order, default=None)
-    return [record for record in records if record.version == newest]
-
-
 def _conda_dependencies(problem: Problem, item: Item) -> list[str]:
     """Return the names that the newest allowed version of a conda package depends on."""
-    records = _newest(problem.channels.matching(item.spec)) if item.spec else []
+    records = newest_records(problem.channels.matching(item.spec)) if item.spec else []
     return [name for record in records for name in dependency_names(record)]
 
 

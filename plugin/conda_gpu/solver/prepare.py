@@ -26,14 +26,15 @@ from ..conflicts import (
     NoVersionLeft,
 )
 from ..errors import Cause
+from ..facts.linkage import NUMPY_1
 from ..model import GpuFacts, Libraries, Manager, Package
 from ..wheels import Target, Wanted
 from . import prechecks
 from .attempt import Attempt
 from .candidates import Candidate
 from .companions import add_companions
+from .gpu_specs import GpuBuild, gpu_builds, gpu_items
 from .gpu_wheels import choose_releases
-from .implied import gpu_builds, gpu_items
 from .problem import Problem, Runtime
 from .pythons import Pythons
 from .runtime import RuntimeNeeds, choose_runtime, conda_limits
@@ -58,6 +59,8 @@ class Choice:
     excluded: tuple[Package, ...] = ()
     #: The GPU wheels that are expected, each with its allowed range.
     gpu_wheels: tuple[tuple[str, str], ...] = ()
+    #: An earlier solve brought in a wheel that was built for NumPy 1.
+    numpy_1: bool = False
 
 
 def prepare(problem: Problem, choice: Choice) -> Attempt:
@@ -85,7 +88,8 @@ def prepare(problem: Problem, choice: Choice) -> Attempt:
     for spec in attempt.specs:
         prechecks.check_spec(problem, attempt, spec)
     for item in gpu_items(problem):
-        attempt.ask_exactly(_gpu_build(problem, attempt, item.spec))
+        for record in _gpu_build(problem, attempt, item.spec):
+            attempt.ask_exactly(record)
     _add_shared(problem, attempt, target, wheel_dependencies)
     return attempt
 
@@ -110,6 +114,8 @@ def _add_limits(problem: Problem, attempt: Attempt, choice: Choice, target: Targ
     for constraint in map(Requirement, problem.request.source.constraints):
         if target.needs(constraint):
             attempt.constrain(constraint)
+    if choice.numpy_1:
+        attempt.constrain(Requirement(f"numpy{NUMPY_1}"))
     if problem.anchor:
         attempt.constraints.append(Requirement(f"{problem.anchor.name}=={problem.anchor.version}"))
     for package in choice.excluded:
@@ -239,14 +245,14 @@ def _add_requested_wheels(problem: Problem, attempt: Attempt, target: Target, cu
                 attempt.limit_conda_to(item.requirement)
 
 
-def _gpu_build(problem: Problem, attempt: Attempt, spec: MatchSpec) -> PackageRecord:
+def _gpu_build(problem: Problem, attempt: Attempt, spec: MatchSpec) -> GpuBuild:
     """Choose the best GPU build of a package that is no framework. Left alone, a solver may take a CPU one."""
     assert attempt.runtime
-    records = gpu_builds(problem, spec, attempt.runtime.cuda, attempt.limits)
-    if not records:
+    build = next(gpu_builds(problem, spec, attempt.runtime.cuda, attempt.limits), None)
+    if build is None:
         detail = NoGpuBuildInChannels(str(spec), attempt.runtime.cuda)
         raise ConflictError(Conflict(Cause.NOT_IN_CHANNELS, detail, (packages.wheel_name(spec.name),)))
-    return problem.preferred.best_of(records)
+    return build
 
 
 def _add_shared(problem: Problem, attempt: Attempt, target: Target, dependencies: set[str]) -> None:

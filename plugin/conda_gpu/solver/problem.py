@@ -49,10 +49,15 @@ class Preferred:
                 return "conda", self.records[name].version
         return None
 
+    def best_first(self, records: Iterable[PackageRecord]) -> list[PackageRecord]:
+        """Sort records with the preferred one first, and then the newest."""
+        return sorted(records, key=self._rank, reverse=True)
+
     def best_of(self, records: Iterable[PackageRecord]) -> PackageRecord:
-        """Choose the preferred record if it is among them, or else the newest."""
-        preferred = self.records.values()
-        return max(records, key=lambda record: (record in preferred, order(record.version), record.build_number))
+        return max(records, key=self._rank)
+
+    def _rank(self, record: PackageRecord) -> tuple[object, ...]:
+        return record in self.records.values(), order(record.version), record.build_number
 
 
 class Anchor(NamedTuple):

@@ -79,3 +79,5 @@ class Sources:
     facts: Callable[[Package], GpuFacts | None]
     #: By name, the facts of the GPU wheels whose binaries have been read so far.
     read: Mapping[str, GpuFacts] = field(default_factory=dict)
+    #: Says whether a wheel is known to have been built for NumPy 1.
+    needs_numpy_1: Callable[[Package], bool] = lambda _: False

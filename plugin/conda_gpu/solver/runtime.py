@@ -25,7 +25,7 @@ from ..conflicts import (
 from ..errors import Cause
 from ..model import GpuFacts, Libraries, Machine, Manager
 from ..wheels import Target
-from .implied import gpu_builds, gpu_items
+from .gpu_specs import gpu_builds, gpu_items
 from .problem import Problem, Runtime
 
 
@@ -138,7 +138,7 @@ def _from_conda(problem: Problem, wanted: RuntimeNeeds) -> Iterator[Runtime]:
         specs = _conda_specs(problem, wanted, cuda)
         if not all(problem.installable(spec, limits) for spec in (*specs, *own_specs)):
             continue
-        if not all(gpu_builds(problem, spec, cuda, limits) for spec in on_gpu):
+        if not all(any(gpu_builds(problem, spec, cuda, limits)) for spec in on_gpu):
             continue
         if wanted.cudnn is None:
             yield Runtime("conda", cuda, None, specs)

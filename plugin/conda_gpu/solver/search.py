@@ -11,17 +11,19 @@ from packaging.specifiers import SpecifierSet
 from .. import fit
 from ..catalogue import cuda, packages
 from ..catalogue.frameworks import Framework
-from ..catalogue.ranges import ANY, from_pep440, intersect, pythons_in, series
-from ..conflicts import Conflict, ConflictError
+from ..catalogue.ranges import ANY, contains, from_pep440, intersect, overlap, pythons_in, series
+from ..conflicts import BuiltForNumpy1, Conflict, ConflictError, WrongFramework
 from ..errors import Cause
+from ..facts.linkage import NUMPY_1
 from ..facts.packages import row_facts
 from ..model import GpuFacts, Package
 from .anchors import anchors
 from .attempt import Attempt
 from .backends import Backends, OutOfSolves
 from .diagnosis import contradiction, hopeless_wheel
+from .gpu_specs import gpu_items
 from .gpu_wheels import blaming
-from .implied import gpu_items, unfitted_frameworks, with_anchor, with_implied_frameworks
+from .implied import unfitted_frameworks, with_anchor, with_implied_frameworks
 from .prepare import Choice, prepare
 from .problem import Outcome, Problem, Solution
 from .pythons import Pythons
@@ -134,22 +136,28 @@ class _Search:
         self._problem = problem
         self._backends = Backends(problem)
         self._unfit: list[tuple[Package, Conflict]] = []
+        #: The facts of the wheels whose newest release was built for an older framework than was tried.
+        self._outdated: dict[str, GpuFacts] = {}
+        self._for_numpy_1: list[tuple[Package, Conflict]] = []
         self._gpu_wheels = dict(problem.gpu_wheels)
         if problem.anchor and problem.anchor.name in self._gpu_wheels:
             self._gpu_wheels[problem.anchor.name] = f"=={problem.anchor.version}"
 
     def solve(self, choice: Choice) -> Solution:
         """Solve a choice until all of its packages fit. Raise ConflictError or OutOfSolves."""
+        for name, facts in self._outdated.items():
+            if conflict := fit.framework_conflict(facts, [candidate.build for candidate in choice.candidates]):
+                raise ConflictError(blaming(name, conflict))
         rejected = list(self._unfit)
         choice = replace(choice, excluded=tuple(package for package, _ in rejected))
         for _ in range(MAX_ROUNDS):
-            choice = replace(choice, gpu_wheels=tuple(self._gpu_wheels.items()))
+            choice = replace(choice, gpu_wheels=tuple(self._gpu_wheels.items()), numpy_1=bool(self._for_numpy_1))
             try:
                 attempt = prepare(self._problem, choice)
                 solved = tuple(map(self._with_facts, self._backends.solve(attempt)))
             except ConflictError as error:
-                raise ConflictError(_root_cause(error.conflict, rejected)) from None
-            if attempt.runtime and self._expect_gpu_wheels(solved):
+                raise ConflictError(_root_cause(error.conflict, [*rejected, *self._for_numpy_1])) from None
+            if (attempt.runtime and self._expect_gpu_wheels(solved)) or self._expect_numpy_1(solved):
                 continue
             found = self._judge(solved, attempt)
             unsupplied = _unsupplied(solved, choice, attempt)
@@ -157,7 +165,7 @@ class _Search:
                 return Solution(tuple(attempt.builds), attempt.python, attempt.runtime, solved, attempt.passed_over)
             rejected += found
             for package, conflict in found:
-                choice = self._learn(choice, package, conflict)
+                choice = self._learn(choice, package, conflict, solved)
             if not found:
                 choice = replace(choice, learned_needs=(*choice.learned_needs, *unsupplied))
         if not rejected:
@@ -176,6 +184,18 @@ class _Search:
             self._gpu_wheels[name] = intersect(*(from_pep440(SpecifierSet(limit)) for limit in limits))
         return bool(new)
 
+    def _expect_numpy_1(self, solved: Sequence[Package]) -> bool:
+        """Take note of the wheels for NumPy 1 that a solve put beside NumPy 2. Say whether there were any."""
+        numpy = packages.by_project(solved).get("numpy")
+        if self._for_numpy_1 or numpy is None or contains(NUMPY_1, numpy.version):
+            return False
+        for package in filter(self._problem.sources.needs_numpy_1, solved):
+            detail = BuiltForNumpy1(f"{package.name} {package.version}")
+            self._for_numpy_1.append(
+                (package, Conflict(Cause.CONFLICT, detail, (package.name, "numpy"), stage="wheels"))
+            )
+        return bool(self._for_numpy_1)
+
     def _judge(self, solved: Sequence[Package], attempt: Attempt) -> list[tuple[Package, Conflict]]:
         """Return each package that does not fit the frameworks, the runtime and the machines, with the reason."""
         problem = self._problem
@@ -188,22 +208,42 @@ class _Search:
             conflict = fit.framework_conflict(package.facts, attempt.builds)
             conflict = conflict or fit.conflict([package.facts], attempt.runtime.versions, problem.machines)
             if conflict:
-                found.append((package, blaming(packages.project_name(package.name, package.manager), conflict)))
+                names = [
+                    packages.project_name(each.name, each.manager) for each in _with_outer_packages(package, solved)
+                ]
+                found.append((package, replace(conflict, packages=tuple(reversed(names)), stage="judging")))
         return found
 
-    def _learn(self, choice: Choice, package: Package, conflict: Conflict) -> Choice:
+    def _learn(self, choice: Choice, package: Package, conflict: Conflict, solved: Sequence[Package]) -> Choice:
         """Change the runtime to suit a package, if that is possible. Otherwise exclude this version of the package."""
         assert package.facts
+        if _framework_is_too_new(conflict) and self._problem.preferred.wheels.get(package.name) != package.version:
+            self._outdated[package.name] = package.facts  # An older release of the wheel would do no better.
+            raise ConflictError(conflict)
         if conflict.cause is not Cause.WRONG_LIBRARY:
+            unfit = _with_outer_packages(package, solved)
             if conflict.cause is not Cause.CONFLICT:  # A clash with this framework may not hold for the next.
-                self._unfit.append((package, conflict))
-            return replace(choice, excluded=(*choice.excluded, package))
+                self._unfit += [(each, conflict) for each in unfit]
+            return replace(choice, excluded=(*choice.excluded, *unfit))
         with_need = replace(choice, learned_needs=(*choice.learned_needs, package.facts), cuda=ANY)
         try:
             prepare(self._problem, with_need)
         except ConflictError:
             return replace(choice, excluded=(*choice.excluded, package))
         return with_need
+
+
+def _framework_is_too_new(conflict: Conflict) -> bool:
+    detail = conflict.detail
+    if not isinstance(detail, WrongFramework) or detail.versions is None:
+        return False
+    return not overlap(detail.versions, f">={detail.build.version}")
+
+
+def _with_outer_packages(package: Package, solved: Sequence[Package]) -> list[Package]:
+    """Return a package with the conda packages of its version whose code it holds, as libxgboost holds xgboost's."""
+    same_release = [each for each in solved if each.manager == "conda" and each.version == package.version]
+    return [package, *(each for each in same_release if package.name in packages.inner_names(each.name))]
 
 
 def _unsupplied(solved: Sequence[Package], choice: Choice, attempt: Attempt) -> list[GpuFacts]:

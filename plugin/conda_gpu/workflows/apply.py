@@ -1,4 +1,4 @@
-"""Install a plan: show it, ask, read its wheels, fetch, link, and check the result."""
+"""Install a plan: show it, ask, read its binaries, fetch, link, and check the result."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ from ..model import Finding, Severity
 from ..wheels import WheelIndex
 from . import jupyter, reading
 from .options import Console, Options
+from .package_files import PackageFiles
 from .planning import Plan, Planner
 
 #: Plans with what is known so far, and gives the changes that lead to the plan.
@@ -59,12 +60,11 @@ def claimed(prefix: Path, console: Console) -> Iterator[TargetPrefix]:
 
 
 def apply(target: TargetPrefix, planner: Planner, make_plan: MakePlan, options: Options) -> Applied:
-    """Install the plan that `make_plan` gives. It is called again if the wheels turn out to need another plan."""
-    result = _confirmed(target, planner, make_plan, options)
-    if context.dry_run:
+    """Install the plan that `make_plan` gives. It is called again if the binaries turn out to need another plan."""
+    result, fetched = _fetched(target, planner, make_plan, options)
+    if fetched is None:
         return result
-    plan, changes, kernel, index = result.plan, result.changes, result.kernel, planner.index
-    fetched = fetching.fetch(plan.lock, changes, index)
+    kernel = result.kernel
 
     def inspect(layout: Layout) -> tuple[Finding, ...]:
         # --allow-unsupported overrules the fit of a card, and not a build that holds no GPU code at all.
@@ -78,22 +78,41 @@ def apply(target: TargetPrefix, planner: Planner, make_plan: MakePlan, options: 
     return result
 
 
-def _confirmed(target: TargetPrefix, planner: Planner, make_plan: MakePlan, options: Options) -> Applied:
-    """Show a plan, ask, and read its wheels, until what they need no longer changes the plan."""
+def _fetched(
+    target: TargetPrefix, planner: Planner, make_plan: MakePlan, options: Options
+) -> tuple[Applied, fetching.Fetched | None]:
+    """Show a plan, ask, download and read, until what the binaries need no longer changes the plan.
+
+    A dry run stops once the plan is shown.
+    """
+    read = planner.read
     confirmed = None
     for _ in range(reading.MAX_ROUNDS):
-        result = _proposal(target, planner, *make_plan(), options)
-        lock = result.plan.lock
+        plan, changes = make_plan()
+        lock = plan.lock
+        files = PackageFiles(planner.index, Layout(target.prefix, lock), changes)
+        staying = [each for each in lock.packages if files.is_installed(each) and each.name not in changes.own_builds]
+        if read.read(lock, read.unread(lock, staying), files):
+            continue
+        result = _proposal(target, planner, replace(plan, lock=read.applied_to(lock)), changes, options)
         urls = {package.url for package in lock.packages}
         if urls != confirmed:
             if confirmed is not None:
-                options.console.progress("The wheels' binaries need another plan")
+                options.console.progress("The packages' binaries need another plan")
             _show_and_ask(result, planner.index, options.console)
         if context.dry_run:
-            return result
+            return result, None
         confirmed = urls
-        if not planner.read.read(lock, planner.read.unread(lock, result.changes.add), planner.index):
-            return replace(result, plan=replace(result.plan, lock=planner.read.applied_to(lock)))
+        # The packages that are likely to change the plan are read before the rest is downloaded.
+        if read.read(lock, read.unread(lock, changes.add), files):
+            continue
+        fetched = fetching.fetch(lock, changes, planner.index)
+        wheels = [each.name for each in lock.managed_by("pip") if each.name not in changes.own_builds]
+        unlikely = read.unread(lock, changes.add, unlikely=True)
+        if read.read(lock, unlikely, files) or read.check_links(lock, wheels, files):
+            continue
+        result = replace(result, plan=replace(result.plan, lock=read.applied_to(lock)))
+        return result, replace(fetched, lock=read.applied_to(fetched.lock))
     raise reading.gave_up()
 
 

@@ -14,11 +14,13 @@ from ..catalogue.ranges import order, series
 from ..conflicts import UNSUPPORTED
 from ..errors import Alternative, Refusal
 from ..explain import machines as naming
+from ..facts.packages import row_facts
 from ..model import Machine
 from ..projects.inputs import Inputs
 from ..solver.request import entries_of, parse
 from . import reading
 from .machines import distinct
+from .package_files import PackageFiles
 from .planning import Baseline, Plan, Planner
 
 Group = tuple[Machine, ...]
@@ -63,7 +65,7 @@ def plan_one(planner: Planner, inputs: Inputs, machines: Sequence[Machine]) -> P
 
 
 def with_wheels_read(planner: Planner, make_plans: Callable[[], list[list[Plan]]]) -> list[list[Plan]]:
-    """Plan until the wheels that have no row have been read, and fit. A dry run reads nothing."""
+    """Plan until the packages that have no row have been read, and fit. A dry run reads nothing."""
     for _ in range(reading.MAX_ROUNDS):
         groups = make_plans()
         if context.dry_run:
@@ -73,10 +75,15 @@ def with_wheels_read(planner: Planner, make_plans: Callable[[], list[list[Plan]]
             ]
         must_change = False
         for lock in (plan.lock for group in groups for plan in group):
-            unread = [package for package in planner.read.unread(lock, lock.packages) if not package.facts]
-            must_change |= planner.read.read(lock, unread, planner.index)
+            unknown = [each for each in lock.packages if not each.facts or each.facts.evidence == "metadata"]
+            files = PackageFiles(planner.index)
+            if planner.read.read(lock, planner.read.unread(lock, unknown), files):
+                must_change = True
+            else:
+                rowless = [each.name for each in lock.managed_by("pip") if not row_facts(each)]
+                must_change |= planner.read.check_links(lock, rowless, files)
         if not must_change:
-            return groups
+            return [[replace(plan, lock=planner.read.applied_to(plan.lock)) for plan in group] for group in groups]
     raise reading.gave_up()
 
 

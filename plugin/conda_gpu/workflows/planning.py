@@ -38,9 +38,9 @@ from ..solver.search import solve
 from ..sources import CondaChannels, IndexWheels
 from ..wheels import WheelIndex
 from .machines import distinct
-from .reading import ReadWheels
+from .reading import ReadPackages
 
-#: How many unread wheels the text of a plan names, the largest first.
+#: How many unread packages the text of a plan names, the largest first.
 _UNREAD_SHOWN = 5
 
 
@@ -51,12 +51,13 @@ class Plan:
     warnings: tuple[str, ...]
     #: What the user could do to get more, such as a newer release.
     advice: tuple[str, ...] = ()
-    #: The wheels with binaries that a dry run has not read.
+    #: The packages with binaries that a dry run has not read.
     unread: tuple[str, ...] = ()
 
-    def with_unread(self, wheels: Sequence[Package]) -> Plan:
-        """Say which wheels may hold GPU code that nothing is known of yet."""
-        names = [wheel.name for wheel in sorted(wheels, key=lambda wheel: -(wheel.size or 0)) if not wheel.facts]
+    def with_unread(self, packages: Sequence[Package]) -> Plan:
+        """Say which packages may hold GPU code that nothing is known of yet."""
+        largest_first = sorted(packages, key=lambda package: -(package.size or 0))
+        names = [each.name for each in largest_first if not each.facts or each.facts.evidence == "metadata"]
         if not names:
             return self
         shown = ", ".join(names[:_UNREAD_SHOWN])
@@ -88,8 +89,8 @@ class Planner:
     allow_unsupported: bool = False
     #: Tells the user what is being waited for.
     progress: Callable[[str], None] = lambda _: None
-    #: What reading their binaries has shown of some wheels.
-    read: ReadWheels = field(default_factory=ReadWheels)
+    #: What reading their binaries has shown of some packages.
+    read: ReadPackages = field(default_factory=ReadPackages)
     #: The channels that have been read, by platform and names.
     _channels: dict[object, ChannelIndex] = field(default_factory=dict)
 
@@ -162,7 +163,10 @@ class Planner:
         key = (platforms[0], names)
         is_first_use = key not in self._channels
         channels = self._channels.setdefault(key, ChannelIndex(names)).beside(baseline.preferred.records)
-        sources = Sources(CondaChannels(channels), IndexWheels(self.index), self.read.facts_of, self.read.by_name())
+        read = self.read
+        sources = Sources(
+            CondaChannels(channels), IndexWheels(self.index), read.facts_of, read.wheels_by_name(), read.needs_numpy_1
+        )
         problem = Problem(
             parse(inputs.request),
             distinct(machines),
