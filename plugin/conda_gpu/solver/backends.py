@@ -130,7 +130,8 @@ class Backends:
             suffix = "m" if order(python) < order("3.8") else ""
             pins.append(MatchSpec(name="python_abi", build=f"*_cp{python.replace('.', '')}{suffix}"))
             every_limit = problem.system_limits | dict(limits)
-            keep = [record for record in problem.preferred.records.values() if not ruled_out_by(record, every_limit)]
+            present = () if problem.preferred.afresh else problem.preferred.records.values()
+            keep = [record for record in present if not ruled_out_by(record, every_limit)]
         records = problem.channels.solve(specs, [*pins, *problem.pins], keep, explain=problem.explain_failures)
         if not keep:
             return records

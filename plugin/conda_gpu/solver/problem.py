@@ -32,6 +32,8 @@ class Preferred:
     wheels: Mapping[str, str] = field(default_factory=dict)
     #: The conda packages that stay even if the request has no use for them.
     retained: frozenset[str] = frozenset()
+    #: conda solves from nothing. The records then only steer the choice of frameworks, runtime and Python.
+    afresh: bool = False
 
     @property
     def python(self) -> str | None:
