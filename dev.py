@@ -11,6 +11,8 @@
     python dev.py measure ARGS... scan a release, and write its row in the catalogue
     python dev.py measure-wheels NAME [VERSION...]
                                   read a GPU package's wheels, and print or rewrite its rows in the catalogue
+    python dev.py measure-names [PACKAGE...]
+                                  find which releases have which Python names, and rewrite those rows
     python dev.py matrix          write docs/support-matrix.md from the catalogue
     python dev.py names           regenerate the map of conda names to wheel names, from conda-pypi
 
@@ -40,6 +42,7 @@ COMMANDS = {
     "package": [["tools/package.py"]],
     "measure": [["tools/measure.py"]],
     "measure-wheels": [["tools/measure_wheels.py"]],
+    "measure-names": [["tools/measure_names.py"]],
     "matrix": [["tools/matrix.py"]],
     "names": [["tools/name_map.py"]],
     "bench": [["benchmarks/run.py"]],

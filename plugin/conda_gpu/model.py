@@ -360,6 +360,9 @@ class Origin:
     pip: tuple[str, ...]
     nvcc: bool = False
     digest: str = ""
+    #: The names that --extra and --group gave.
+    extras: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
 
 
 class Serves(NamedTuple):

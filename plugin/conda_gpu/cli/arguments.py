@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from ..conda_api import prefixes, settings
@@ -16,6 +17,7 @@ from .console import Terminal
 
 def inputs(args: Namespace) -> Inputs:
     origin = Origin(tuple(args.project_files), tuple(args.templates), _specs(args), tuple(args.pip), args.nvcc)
+    origin = replace(origin, extras=tuple(args.extras), groups=tuple(args.dependency_groups))
     return read_inputs(origin, cpu=args.cpu)
 
 

@@ -73,7 +73,18 @@ def _planning(parser: ArgumentParser, without_specs: str) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help="An environment.yml, requirements.txt or pyproject.toml. Repeatable.",
+        help="A project's folder, or its environment.yml, requirements.txt, pyproject.toml or setup.py. Repeatable.",
+    )
+    what.add_argument(
+        "--extra", dest="extras", action="append", default=[], metavar="NAME", help="A project's extra. Repeatable."
+    )
+    what.add_argument(
+        "--group",
+        dest="dependency_groups",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="A project's dependency group. Repeatable.",
     )
     what.add_argument(
         "--template",

@@ -41,11 +41,15 @@ def read_inputs(origin: Origin, *, cpu: bool) -> Inputs:
     if cpu and origin.nvcc:
         raise Refusal(Cause.CONFLICT, "--cpu installs no CUDA, and --nvcc asks for its compiler.")
     if not (origin.files or origin.templates):
+        if origin.extras or origin.groups:
+            raise Refusal(Cause.BAD_INPUT, "--extra and --group choose among a project's dependencies. Add -f FOLDER.")
         return Inputs(request)
-    project = read_project([*map(templates.path, origin.templates), *origin.files])
+    project = read_project([*map(templates.path, origin.templates), *origin.files], origin.extras, origin.groups)
     files = tuple(os.path.normpath(Path(name).absolute()) for name in origin.files)
     names = tuple(name.lower() for name in origin.templates)
-    origin = Origin(files, names, request.specs, request.pip, origin.nvcc, project.digest())
+    origin = Origin(
+        files, names, request.specs, request.pip, origin.nvcc, project.digest(), origin.extras, origin.groups
+    )
     if context._argparse_args.get("override_channels"):
         project.drop_channels()
     return Inputs(request, project, origin)

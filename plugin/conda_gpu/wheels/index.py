@@ -17,6 +17,7 @@ from ..model import Package
 from ..storage import Cache
 from .addresses import file_name, is_local, local_path, without_user
 from .background import Background
+from .contents import WheelContents
 from .files import DistFile, build_number, canonical, wheel_tag
 from .lenient import parse_requirement
 from .listing import Listing, Project
@@ -50,6 +51,7 @@ class WheelIndex:
         self._remembered_links: list[Link] = []
         self.store = FileStore(transport, cache_dir)
         self.unpacked = UnpackedWheels(cache_dir / "unpacked-v1")
+        self.contents = WheelContents(transport, Cache(cache_dir / "contents-v1"))
         self._prefetched: set[str] = set()
         self.background = Background(_THREADS)
         self._listings = ListingReader(transport, Cache(cache_dir / "listings-v1"), self.background)
