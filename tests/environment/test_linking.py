@@ -188,14 +188,6 @@ def test_files_of_every_size_and_kind_come_out_as_they_went_in(tmp_path):
     assert [(unpacked.folder / str(n)).read_bytes() for n in range(len(unpacked.members))] == contents * 2
 
 
-def test_what_a_killed_command_left_long_ago_is_cleared(install, tmp_path):
-    for name in "draft-old", "draft-in-use":
-        (tmp_path / "shelf" / name).mkdir(parents=True)
-    os.utime(tmp_path / "shelf/draft-old", (0, 0))
-    install("dl")
-    assert [path.name for path in (tmp_path / "shelf").glob("draft*")] == ["draft-in-use"]
-
-
 def test_a_damaged_wheel_leaves_nothing_in_the_cache(tmp_path):
     wheel = make_wheel(tmp_path, "tool", "1.0", files={"blob": os.urandom(1000)})
     offset = zipfile.ZipFile(wheel).getinfo("blob").header_offset + 500

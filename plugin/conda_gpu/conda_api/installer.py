@@ -35,6 +35,7 @@ from ..errors import Alternative, Cause, Refusal
 from ..model import Package
 from ..scrubbing import scrubbed
 from ..storage import atomic_write
+from . import cache_users, downloaded
 from .disk import is_large_binary
 from .records import to_package
 from .settings import channel_name, with_credentials
@@ -55,8 +56,16 @@ def fetch(packages: Sequence[Package]) -> list[Package]:
 
     Return the packages, with any hash that their channel did not state filled in.
     """
-    failure = ""
+    downloaded.lease(packages)
     missing = _not_cached(packages)
+    with downloaded.marking(missing):
+        _download(missing)
+        return [_with_hashes(package) for package in packages]
+
+
+def _download(packages: Sequence[Package]) -> None:
+    failure = ""
+    missing = packages
     for _ in range(_ATTEMPTS):
         if not missing:
             break
@@ -75,7 +84,6 @@ def fetch(packages: Sequence[Package]) -> list[Package]:
         files = ", ".join(package.filename for package in missing)
         again = Alternative("Run the command again: what has arrived is kept.")
         raise Refusal(Cause.DOWNLOAD_FAILED, f"Could not download and unpack {files}.\n{failure}", [again])
-    return [_with_hashes(package) for package in packages]
 
 
 def _not_cached(packages: Sequence[Package]) -> list[Package]:
@@ -93,10 +101,14 @@ def _check_offline(missing: Sequence[Package]) -> None:
 def save(package: Package, path: Path) -> Package:
     """Put a package's archive at `path`, checking its hash. Return the package with both of its hashes."""
     if not has_expected_hash(package, path):
+        downloaded.lease([package])
         record = cached(package)
         if record and record.is_fetched:
             with atomic_write(path) as draft:
                 shutil.copyfile(record.package_tarball_full_path, draft)
+        elif context.offline and not package.url.startswith("file:"):
+            message = f"{package.filename} is not in conda's cache as an archive. An install keeps only its content."
+            raise Refusal(Cause.DOWNLOAD_FAILED, message, [Alternative("Drop --offline.")])
     failure = ""
     for _ in range(_ATTEMPTS):
         if not has_expected_hash(package, path):
@@ -137,7 +149,7 @@ def link(
     `scratch` is a folder for temporary files, on the environment's disk.
     """
     # A package's own metadata may be out of date: the lock has its dependencies as the channel corrected them.
-    records = [PackageRecord.from_objects(cached(package), depends=package.depends) for package in packages]
+    records = [PackageRecord.from_objects(_fetched(package), depends=package.depends) for package in packages]
     PrefixData._cache_.clear()
     leaving = [PrefixData(prefix).get(name) for name in unlink]
     setup = PrefixSetup(
@@ -172,6 +184,15 @@ def link(
         raise _link_refusal(prefix, _explain(error)) from None
     finally:
         sys.argv = arguments
+    cache_users.register(prefix)
+
+
+def _fetched(package: Package) -> PackageCacheRecord:
+    record = cached(package)
+    if not record:
+        message = f"{package.filename} was removed from conda's cache while this command ran, as `conda clean` does."
+        raise Refusal(Cause.INSTALL_FAILED, message, [Alternative("Run the command again.")])
+    return record
 
 
 def _link_refusal(prefix: Path, failure: str) -> Refusal:
@@ -217,10 +238,15 @@ def _copy_what_people_edit(actions: Iterable[Any]) -> None:
     """
     for action in actions:
         if isinstance(action, LinkPathAction) and action.link_type in (LinkType.hardlink, LinkType.softlink):
-            path = action.target_short_path
-            is_python = "site-packages/" in path or path.endswith(".py")
-            if is_python and not is_large_binary(path, getattr(action.source_path_data, "size_in_bytes", None) or 0):
+            size = getattr(action.source_path_data, "size_in_bytes", None) or 0
+            if is_copied(action.target_short_path, size):
                 action.link_type = LinkType.copy
+
+
+def is_copied(path: str, size: int) -> bool:
+    """Return whether an environment gets its own copy of a conda package's file."""
+    is_python = "site-packages/" in path or path.endswith(".py")
+    return is_python and not is_large_binary(path, size)
 
 
 def _footprint(actions: Iterable[Any]) -> Footprint:
@@ -282,8 +308,7 @@ def _check_local(package: Package) -> None:
 
 def _with_hashes(package: Package) -> Package:
     """Fill in a fetched package's missing hashes and dependencies from conda's cache."""
-    record = cached(package)
-    assert record
+    record = _fetched(package)
 
     def digest(kind: str) -> str | None:
         known = getattr(package, kind) or record.get(kind, None)

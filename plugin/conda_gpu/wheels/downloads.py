@@ -14,7 +14,6 @@ from ..model import Package
 from . import transfer
 from .background import POLL_SECONDS, Background
 from .index import WheelIndex
-from .store import sha256_of
 from .unpacked import Unpacked
 
 _THREADS = 4
@@ -43,14 +42,9 @@ def unpacking(
     """
 
     def unpack(package: Package, progress: transfer.Progress, stop: threading.Event) -> Unpacked | Path:
-        unpacked = index.unpacked.get(package.sha256)
-        if unpacked:
-            return unpacked
-        path = _fetch(index, package, progress, stop)
-        if path.suffix != ".whl":
-            return path
-        sha256 = package.sha256 or sha256_of(path)
-        return index.unpacked.get(sha256) or index.unpacked.put(path, sha256, stop)
+        if package.filename.endswith(".whl"):
+            return index.store.fetch_unpacked(package, progress, stop)
+        return _fetch(index, package, progress, stop)
 
     return _in_background(packages, unpack)
 
@@ -104,5 +98,5 @@ def _in_background(
 
 
 def is_cached(index: WheelIndex, package: Package) -> bool:
-    """Return whether the package's file is on this computer. To stay quick, this does not check its hash."""
-    return index.store.holds(package)
+    """Return whether the package can be installed with no download. To stay quick, this does not check its hash."""
+    return index.store.unpacked.holds(index.store.known_sha256(package)) or index.store.holds(package)

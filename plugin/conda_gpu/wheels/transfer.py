@@ -1,7 +1,8 @@
-"""Download one file, and resume it when the connection drops."""
+"""Download one file and hash it on the way. Resume it when the connection drops."""
 
 from __future__ import annotations
 
+import hashlib
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -25,14 +26,18 @@ class Transfer:
         self._stop = stop
         #: The ETag or date that is sent as If-Range, so that a file that has changed is sent whole.
         self._validator: str | None = None
+        #: The hash of the partial file's first `_hashed` bytes.
+        self._digest = hashlib.sha256()
+        self._hashed = 0
 
-    def run(self) -> None:
-        """Complete the partial file. Raise Failure, Stopped, or OSError if the disk fails."""
+    def run(self) -> str:
+        """Complete the partial file, and return its sha256. Raise Failure, Stopped, or OSError if the disk fails."""
         start = furthest = self._size_on_disk()
         failures = 0
         while True:
             try:
-                return self._attempt()
+                self._attempt()
+                return self._digest.hexdigest()
             except Failure as failure:
                 # A bad connection may cut a large file many times, so only attempts that get no further count.
                 if self._size_on_disk() > furthest and self._transport.retries:
@@ -78,13 +83,27 @@ class Transfer:
                 raise Failure("the server sent another part of the file than was asked for", status=416)
             etag = response.headers.get("ETag", "")
             self._validator = etag if etag.startswith('"') else response.headers.get("Last-Modified")
+            self._hash_up_to(received)
             with self._part.open("ab" if received else "wb") as output:
                 self._progress(received, total)
                 for chunk in chunks(response):
                     if self._stop.is_set():
                         raise Stopped
                     output.write(chunk)
+                    self._digest.update(chunk)
                     received += len(chunk)
+                    self._hashed = received
                     self._progress(received, total)
         if total is not None and received < total:
             raise Failure("the connection was cut", transient=True)
+
+    def _hash_up_to(self, received: int) -> None:
+        """Make the hash cover what is on the disk: nothing for a new start, or what an earlier command left."""
+        if received == self._hashed:
+            return
+        self._digest = hashlib.sha256()
+        self._hashed = received
+        if received:
+            with self._part.open("rb") as stream:
+                while block := stream.read(2**20):
+                    self._digest.update(block)

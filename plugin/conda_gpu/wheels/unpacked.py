@@ -12,28 +12,31 @@ import re
 import shutil
 import stat
 import struct
-import tempfile
 import threading
-import time
+import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 from zipfile import BadZipFile
 
+import msgspec
 from isal.igzip_lib import IgzipDecompressor, IsalError
 from isal.isal_zlib import crc32
 
+from .. import leases
 from ..errors import Cause, Refusal
+from ..storage import atomic_write
 from .transfer import Stopped
 
-_MANIFEST = "manifest.json"
+MANIFEST = "manifest.json"
+#: The start of the name of a folder that a wheel is being unpacked into.
+DRAFT = "draft"
 _FAILURES: Any = (OSError, ValueError, EOFError, RuntimeError, BadZipFile, zlib.error, IsalError, csv.Error)
-_ABANDONED_SECONDS = 24 * 3600
 _BLOCK = 1 << 20
 #: A zip entry's header ends in the lengths of the name and the extra field, which lie between it and the data.
 _LOCAL_HEADER = struct.Struct("<26xHH")
@@ -49,6 +52,8 @@ class Member(NamedTuple):
     executable: bool
     #: Editing a hard-linked file in an environment changes the cache too. A changed time reveals that.
     mtime_ns: int
+    #: The content's CRC-32, which tells an edit from a change of the time alone. conda-gpu 0.1 stored none.
+    crc: int | None = None
 
 
 @dataclass(frozen=True)
@@ -66,40 +71,44 @@ class UnpackedWheels:
 
     def holds(self, sha256: str | None) -> bool:
         """Return whether the wheel is in the cache. To stay quick, this does not check its files."""
-        return bool(sha256 and sha256.isalnum() and (self._folder_of(sha256) / _MANIFEST).is_file())
+        return bool(sha256 and sha256.isalnum() and (self._folder_of(sha256) / MANIFEST).is_file())
 
     def get(self, sha256: str | None) -> Unpacked | None:
         """Return the unpacked wheel, or None if it is not in the cache or one of its files has changed."""
-        if not sha256 or not self.holds(sha256):
+        if not sha256 or not sha256.isalnum():
             return None
         folder = self._folder_of(sha256)
-        try:
-            members = list(map(Member._make, json.loads((folder / _MANIFEST).read_bytes())))
-            statuses = {entry.name: entry.stat() for entry in os.scandir(folder)}
-            for number, member in enumerate(members):
-                status = statuses[str(number)]
-                if status.st_size != member.size or status.st_mtime_ns != member.mtime_ns:
-                    return None
-        except (OSError, ValueError, TypeError, KeyError):
+        leases.take(self._folder.parent, [folder.name])
+        listed = read_manifest(folder)
+        members = _unchanged(folder, listed) if listed else None
+        if not members:
             return None
+        with suppress(OSError):
+            if members != listed:
+                with atomic_write(folder / MANIFEST) as draft:
+                    draft.write_text(json.dumps(members), encoding="ascii")
+            os.utime(folder)  # This is the time of its last use.
         return Unpacked(sha256.lower(), folder, members)
+
+    def members(self, sha256: str | None) -> list[Member]:
+        """Return the files of a wheel without checking them, or nothing if it is not in the cache."""
+        return read_manifest(self._folder_of(sha256)) if sha256 and sha256.isalnum() else []
 
     def put(self, wheel: Path, sha256: str, stop: threading.Event) -> Unpacked:
         """Unpack a wheel into the cache. Its folder appears whole or not at all, whatever other processes do."""
         folder = self._folder_of(sha256)
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            self._remove_abandoned_drafts()
-            with tempfile.TemporaryDirectory(prefix="draft", dir=self._folder, ignore_cleanup_errors=True) as scratch:
-                draft = Path(scratch, "new")
+            with self._scratch(folder.name) as scratch:
+                draft = scratch / "new"
                 draft.mkdir()
                 members = _unpack(wheel, draft, stop)
-                (draft / _MANIFEST).write_text(json.dumps(members), encoding="ascii")
+                (draft / MANIFEST).write_text(json.dumps(members), encoding="ascii")
                 from_other_process = self.get(sha256)
                 if from_other_process:
                     return from_other_process
                 with suppress(FileNotFoundError):
-                    folder.rename(Path(scratch, "old"))
+                    folder.rename(scratch / "old")
                 draft.rename(folder)
         except _FAILURES as error:
             from_other_process = self.get(sha256)
@@ -109,15 +118,66 @@ class UnpackedWheels:
             raise Refusal(Cause.INSTALL_FAILED, f"Cannot unpack {wheel.name} into {self._folder}: {reason}.") from None
         return Unpacked(sha256.lower(), folder, members)
 
-    def _remove_abandoned_drafts(self) -> None:
-        """Remove what killed commands left. A draft that is in use changes all the time."""
-        for draft in self._folder.glob("draft*"):
-            with suppress(OSError):
-                if time.time() - max(each.stat().st_mtime for each in (draft, *draft.iterdir())) > _ABANDONED_SECONDS:
-                    shutil.rmtree(draft)
+    @contextmanager
+    def _scratch(self, entry_name: str) -> Iterator[Path]:
+        """Yield a new folder to make an entry in. Both are leased before they exist."""
+        scratch = self._folder / f"{DRAFT}-{uuid.uuid4().hex[:12]}"
+        leases.take(self._folder.parent, [entry_name, scratch.name])
+        scratch.mkdir()
+        try:
+            yield scratch
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
 
     def _folder_of(self, sha256: str) -> Path:
-        return self._folder / sha256.lower()[:32]
+        return self._folder / folder_name(sha256)
+
+
+def folder_name(sha256: str) -> str:
+    return sha256.lower()[:32]
+
+
+def read_manifest(folder: Path) -> list[Member]:
+    """Return the files of an unpacked wheel, or nothing if its manifest is absent or damaged."""
+    try:
+        return msgspec.json.decode((folder / MANIFEST).read_bytes(), type=list[Member])
+    except (OSError, msgspec.MsgspecError):
+        return []
+
+
+def is_intact(folder: Path) -> bool:
+    """Return whether an install could use the unpacked wheel in this folder."""
+    return bool(_unchanged(folder, read_manifest(folder)))
+
+
+def _unchanged(folder: Path, listed: list[Member]) -> list[Member] | None:
+    """Return the members with their present times, or None if a file is missing or its content has changed.
+
+    Copying a cache or restoring it from an archive changes every time, and no content.
+    """
+    members = []
+    try:
+        statuses = {entry.name: entry.stat() for entry in os.scandir(folder)}
+        for number, member in enumerate(listed):
+            status = statuses[str(number)]
+            if status.st_size != member.size:
+                return None
+            if status.st_mtime_ns != member.mtime_ns:
+                if member.crc is None or _crc_of(folder / str(number)) != member.crc:
+                    return None
+                member = member._replace(mtime_ns=status.st_mtime_ns)
+            members.append(member)
+    except (OSError, KeyError):
+        return None
+    return members
+
+
+def _crc_of(path: Path) -> int:
+    crc = 0
+    with path.open("rb") as stream:
+        while block := stream.read(_BLOCK):
+            crc = crc32(block, crc)
+    return crc
 
 
 def _unpack(wheel: Path, folder: Path, stop: threading.Event) -> list[Member]:
@@ -138,7 +198,8 @@ def _unpack(wheel: Path, folder: Path, stop: threading.Event) -> list[Member]:
                         raise Stopped
                     copy.write(block)
             digest = digests.get(entry.filename, "")
-            members.append(Member(entry.filename, digest, entry.file_size, executable, path.stat().st_mtime_ns))
+            mtime_ns = path.stat().st_mtime_ns
+            members.append(Member(entry.filename, digest, entry.file_size, executable, mtime_ns, entry.CRC))
     return members
 
 
