@@ -348,7 +348,8 @@ class CpuWheelOnIndex(Detail, frozen=True):
 
 class NoGpuBuildInChannels(Detail, frozen=True):
     spec: str
-    cuda: str
+    #: None where they have none for any CUDA.
+    cuda: str | None = None
 
 
 class IndexUnreadable(Detail, frozen=True):

@@ -33,7 +33,10 @@ def test_a_file_loads_and_names_what_exists(name):
     assert all(each == canonicalize_name(each) for each in (name, *package.replaces))
     assert package.modules
     assert package.framework in (None, *frameworks())
-    assert package.framework or (package.releases and not package.links_framework)
+    assert package.framework or ((package.releases or package.variants) and not package.links_framework)
+    assert all(
+        Requirement(each.requirement).name == each.name and cuda.toolkits(each.cuda) for each in package.variants
+    )
 
 
 @every_package

@@ -5,12 +5,12 @@ The rows spare downloads, and hold what no binary shows. A wheel with no row is 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import cache
 
 from msgspec import field
 
-from ..model import BuiltFor, Capability, GpuFacts, Libraries
+from ..model import PLATFORMS, BuiltFor, Capability, GpuFacts, Libraries
 from .library_code import LibraryCode, Targets
 from .ranges import ANY, contains, intersect
 from .scanned_code import ScannedCode
@@ -27,6 +27,8 @@ class ReleaseRow(Row, frozen=True, kw_only=True):
     cudnn: str | None = None
     #: The CUDA whose runtime is linked in or bundled. The driver must be able to run it.
     static_cuda: MajorMinor | None = None
+    #: A compute capability, and the CUDA that takes the place of `static_cuda` for the cards from there on.
+    static_cuda_from: tuple[MajorMinor, MajorMinor] | None = None
     #: The GPU code that a card must be able to run, as in `75,80,90a+80@8.5`. Empty where none is essential.
     code: str = ""
     #: The versions of the package's framework that it works with.
@@ -51,6 +53,20 @@ class OldCards(Row, frozen=True, kw_only=True):
     cuda: str
 
 
+class Variant(Row, frozen=True, kw_only=True):
+    """What a bare name may stand for, as `cudf` does for `cudf-cu12`."""
+
+    #: A project's name, perhaps with an extra.
+    requirement: str
+    #: The range of CUDA that the environment must have for it.
+    cuda: str = ANY
+    platforms: tuple[str, ...] = PLATFORMS
+
+    @property
+    def name(self) -> str:
+        return self.requirement.partition("[")[0]
+
+
 class GpuPackage(Row, frozen=True, eq=False, kw_only=True):
     """One data file. The file's name is the project's name on the wheel index."""
 
@@ -64,7 +80,13 @@ class GpuPackage(Row, frozen=True, eq=False, kw_only=True):
     replaces: tuple[str, ...] = ()
     #: It chooses among its libraries as it runs, or works without them, so reading them does not tell what it needs.
     optional_libraries: bool = False
+    #: Its rows count only where it is asked for by name. The packages that depend on it work without its GPU side.
+    only_if_requested: bool = False
+    #: What to tell a user who gets a release with no GPU code.
+    cpu_advice: str | None = None
     old_cards: OldCards | None = None
+    #: The newest CUDA comes first.
+    variants: tuple[Variant, ...] = ()
     #: Newest first.
     releases: tuple[ReleaseRow, ...] = field(name="release", default=())
 
@@ -74,10 +96,13 @@ class GpuPackage(Row, frozen=True, eq=False, kw_only=True):
             (row for row in self.releases if platform in row.platforms and contains(row.versions, public)), None
         )
 
-    def facts(self, name: str, version: str, row: ReleaseRow, cards: Iterable[Capability] = ()) -> GpuFacts:
+    def facts(self, name: str, version: str, row: ReleaseRow, cards: Sequence[Capability] = ()) -> GpuFacts:
         cuda = row.cuda
         if self.old_cards and any(card < Capability.parse(self.old_cards.below) for card in cards):
             cuda = intersect(cuda or ANY, self.old_cards.cuda)
+        static_cuda = row.static_cuda
+        if row.static_cuda_from and any(card >= Capability.parse(row.static_cuda_from[0]) for card in cards):
+            static_cuda = row.static_cuda_from[1]
         code = (ScannedCode(LibraryCode.of("", {Targets.parse(row.code): 1})),) if row.code else ()
         return GpuFacts(
             title=f"{name} {version}",
@@ -85,7 +110,7 @@ class GpuPackage(Row, frozen=True, eq=False, kw_only=True):
             code=code,
             cpu_build=row.cpu_only,
             needs=Libraries(cuda, row.cudnn),
-            static_cuda=row.static_cuda,
+            static_cuda=static_cuda,
             built_for=BuiltFor(self.framework, row.framework_versions, self.links_framework)
             if self.framework
             else None,
@@ -103,3 +128,9 @@ def names() -> frozenset[str]:
 def gpu_package(name: str) -> GpuPackage | None:
     """Return the rows of a project, by its normalized name on the wheel index."""
     return load(f"gpu_packages/{name}", GpuPackage) if name in names() else None
+
+
+def variant_names(name: str) -> list[str]:
+    """Return the projects that may be installed for a bare name, beginning with that name itself."""
+    known = gpu_package(name)
+    return list(dict.fromkeys([name, *(variant.name for variant in (known.variants if known else ()))]))

@@ -10,10 +10,12 @@ from dataclasses import dataclass, field, replace
 from .. import conflicts as c
 from ..catalogue import cuda, packages
 from ..catalogue.frameworks import Framework, frameworks
+from ..catalogue.gpu_packages import gpu_package
 from ..catalogue.ranges import to_pep440
 from ..conflicts import Conflict
 from ..errors import Alternative, Cause, Refusal, request_as_typed
 from ..model import RequestEntry
+from ..solver.gpu_specs import gpu_items
 from ..solver.problem import Outcome, Problem, Solution
 from ..solver.request import Item, ParsedRequest, parse, with_specifier
 from ..solver.search import solve
@@ -71,6 +73,7 @@ def _edits(problem: Problem, conflict: Conflict) -> Iterator[_Edit]:
         near = request.lowest_versions()
         for entries in _relaxations(request.items):
             yield _Edit(entries, near=near)
+        yield from _as_wheels(problem)
         if request.by_default and depends_on_builds(conflict):
             yield from _without_the_default(request, conflict)
 
@@ -94,6 +97,17 @@ def _for_unknown_name(problem: Problem, item: Item) -> Iterator[_Edit]:
         yield _Edit(replaced(wheel), same_frameworks=False, lead="The wheel index has it. ")
     elif item.requirement and problem.channels.matching(item.name):
         yield _Edit(replaced(RequestEntry(item.name, "conda")), same_frameworks=False, lead="The channels have it. ")
+
+
+def _as_wheels(problem: Problem) -> Iterator[_Edit]:
+    """Try the wheels of the conda packages that must use the GPU. A wheel often serves other cards and frameworks."""
+    with_wheels = [item for item in gpu_items(problem) if gpu_package(item.project)]
+    entries = [
+        RequestEntry(item.project + to_pep440(item.versions), "pip") if item in with_wheels else item.entry
+        for item in problem.request.items
+    ]
+    if with_wheels:
+        yield _Edit(entries)
 
 
 def _without_the_default(request: ParsedRequest, conflict: Conflict) -> Iterator[_Edit]:
@@ -152,7 +166,7 @@ def _verified(problem: Problem, edit: _Edit) -> Alternative | None:
     if edit.same_frameworks:
         edited = replace(edited, default_framework=False)
     outcome = solve(replace(problem, request=parse(edited, implied), explain_failures=False), edit.near)
-    if not outcome.solution:
+    if not outcome.solution or _has_requested_cpu_build(outcome.problem.request, outcome.solution):
         return None
     solved = outcome.problem.request
     specs = _specs(request, solved, outcome.solution, name_frameworks=edit.same_frameworks and not request.by_default)
@@ -166,6 +180,12 @@ def _verified(problem: Problem, edit: _Edit) -> Alternative | None:
     return Alternative(note, None if specs == request.source.specs else specs, pip)
 
 
+def _has_requested_cpu_build(request: ParsedRequest, solution: Solution) -> bool:
+    """Say whether a requested wheel has no GPU build, where its row names the way to one."""
+    names = {item.project for item in request.of("other") if (known := gpu_package(item.name)) and known.cpu_advice}
+    return any(each.name in names and each.facts and each.facts.cpu_build for each in solution.packages)
+
+
 def _specs(before: ParsedRequest, solved: ParsedRequest, solution: Solution, name_frameworks: bool) -> tuple[str, ...]:
     """Return the specs that lead to a solution, with the versions that were found for what was unpinned."""
     specs = []
@@ -173,7 +193,7 @@ def _specs(before: ParsedRequest, solved: ParsedRequest, solution: Solution, nam
         if name_frameworks and not solved.about(build.framework).of("framework"):
             specs.append(f"{build.framework.name}={build.release.series}")
     specs += [text for text in solved.source.specs if text != "cuda-version"]
-    has_cuda_pin = any(text != "cuda-version" for text in solved.texts("cuda"))
+    has_cuda_pin = any(item.text != "cuda-version" for item in solved.of("cuda"))
     if (
         solution.runtime
         and not solution.builds

@@ -363,6 +363,8 @@ def _(detail: c.CpuWheelOnIndex, conflict: Conflict) -> str:
 
 @_words.register
 def _(detail: c.NoGpuBuildInChannels, conflict: Conflict) -> str:
+    if detail.cuda is None:
+        return f"the channels have only CPU builds of {detail.spec}"
     return f"the channels have no GPU build of {detail.spec} for CUDA {detail.cuda} and Python {conflict.python}"
 
 

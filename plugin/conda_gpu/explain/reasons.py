@@ -56,6 +56,10 @@ class Explanation:
         for package in solution.packages:
             if solution.runtime and package.facts and package.facts.modules:
                 yield Reason(package.name, package.version, self._why_gpu_wheel(package))
+        for item in self._request.of("other"):
+            variant = self._chosen.get(item.name) if item.variant else None
+            if variant and not (variant.facts and variant.facts.modules):
+                yield Reason(variant.name, variant.version, f"{item.text} for this CUDA")
         if solution.runtime:
             yield from self._runtime_reasons(solution.runtime)
         owners = {each.name: build for build in reversed(solution.builds) for each in build.framework.companions}

@@ -104,7 +104,9 @@ def _of_other_packages(problem: Problem, solution: Solution) -> Iterator[str]:
         facts = package.facts
         if not facts:
             continue
-        if facts.cpu_build and gpu_package(package.name):
-            yield f"{facts.title} has no GPU code of its own, so its own work runs on the CPU."
+        known = gpu_package(package.name)
+        if facts.cpu_build and known:
+            warning = f"{facts.title} has no GPU code of its own, so its own work runs on the CPU."
+            yield f"{warning} {known.cpu_advice}" if known.cpu_advice else warning
         elif facts.modules and fit.kernels(facts, problem.machines) == "jit":
             yield f"{facts.title} has only PTX for a card, which the driver compiles at first use. That start is slow."

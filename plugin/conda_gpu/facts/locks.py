@@ -11,6 +11,7 @@ from .. import fit
 from ..catalogue import cuda
 from ..catalogue.drivers import cuda_for_driver, minimum_driver, version_tuple
 from ..catalogue.frameworks import Build, framework_of, frameworks
+from ..catalogue.gpu_packages import gpu_package
 from ..catalogue.packages import inner_names
 from ..catalogue.ranges import ANY, contains, lowest_version, order
 from ..conda_api.dependencies import needs
@@ -18,7 +19,7 @@ from ..conflicts import Conflict, CpuOnly, NoRuntime, OldGlibc, WrongPlatform, m
 from ..errors import Cause
 from ..model import Capability, Driver, Gpu, GpuFacts, Libraries, Lock, Machine, Manager, Package, Serves, Stack
 from .builds import builds_in, find_build
-from .packages import cuda_carriers, cudnn_carriers, facts_of, provided_by
+from .packages import cuda_carriers, cudnn_carriers, facts_of, provided_by, row_facts
 
 #: Every capability of a card that is not a Jetson module.
 _CAPABILITIES = [
@@ -153,17 +154,25 @@ def _conflicts(lock: Lock, machine: Machine) -> Iterator[Conflict]:
         yield _without_runtime(lock)
         return
     yield from fit.conflicts([each.facts for each in lock.packages if each.facts], runtime, [machine])
-    builds = builds_in(lock.packages, lock.platform)
-    for package in gpu_wheels(lock):
-        assert package.facts
-        found = fit.framework_conflict(package.facts, builds)
-        if found and package.facts.evidence == "binary":
-            yield found
+    yield from _wheel_conflicts(lock, runtime, machine)
     if machine.glibc:
         for package in lock.managed_by("conda"):
             needed = needs(package, "__glibc")
             if needed and not contains(needed, machine.glibc):
                 yield Conflict(Cause.SYSTEM_TOO_OLD, OldGlibc(package.name, needed, machine.glibc))
+
+
+def _wheel_conflicts(lock: Lock, runtime: Libraries, machine: Machine) -> Iterator[Conflict]:
+    """Yield the GPU wheels that cannot link to their framework, or whose library for this CUDA lacks a card."""
+    for package in gpu_wheels(lock):
+        assert package.facts
+        known = gpu_package(package.name)
+        if known and known.old_cards and (facts := row_facts(package, [gpu.capability for gpu in machine.gpus])):
+            yield from fit.conflicts([facts], runtime, [machine])
+        if package.facts.evidence == "binary" and package.facts.built_for:
+            found = fit.framework_conflict(package.facts, builds_in(lock.packages, lock.platform))
+            if found:
+                yield found
 
 
 def _without_runtime(lock: Lock) -> Conflict:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..catalogue import cuda, packages
@@ -12,7 +13,7 @@ from ..catalogue.measured import measurement
 from ..catalogue.ranges import ANY, series
 from ..catalogue.scanned_code import ScannedCode
 from ..conda_api.dependencies import CondaPackage, needs
-from ..model import GpuFacts, Libraries, Package
+from ..model import Capability, GpuFacts, Libraries, Package
 
 _PLATFORM_TAGS = {"win": "win-64", "aarch64": "linux-aarch64"}
 
@@ -46,15 +47,15 @@ def facts_of(package: Package) -> GpuFacts | None:
     return None
 
 
-def row_facts(wheel: Package) -> GpuFacts | None:
+def row_facts(wheel: Package, cards: Sequence[Capability] = (), *, requested: bool = False) -> GpuFacts | None:
     """Return what the catalogue's rows say of a wheel. One with a label such as +cu126 is another build."""
     known = gpu_package(wheel.name)
-    if known is None or "+" in wheel.version:
+    if known is None or "+" in wheel.version or (known.only_if_requested and not requested):
         return None
     tag = wheel.filename.rpartition("-")[2]
     platform = next((platform for word, platform in _PLATFORM_TAGS.items() if word in tag), "linux-64")
     row = known.release(wheel.version, platform)
-    return known.facts(wheel.name, wheel.version, row) if row else None
+    return known.facts(wheel.name, wheel.version, row, cards) if row else None
 
 
 def with_row(package: Package, read: GpuFacts | None) -> GpuFacts | None:
@@ -90,7 +91,7 @@ def with_metadata(package: Package, read: GpuFacts | None) -> GpuFacts | None:
 
 def is_gpu_project(package: Package) -> bool:
     known = gpu_package(package.name)
-    return known is not None and any(row.code for row in known.releases)
+    return known is not None and not known.only_if_requested and any(row.code for row in known.releases)
 
 
 def is_nvidias(package: Package) -> bool:

@@ -19,6 +19,7 @@ from ..conflicts import (
     NeedsCondaBuild,
     NoBuildForPython,
     NoBuilds,
+    NoGpuBuildInChannels,
     NotOnIndex,
     OlderThanCatalogue,
     OldGlibc,
@@ -34,7 +35,7 @@ from ..model import GpuFacts
 from ..wheels import Target
 from . import gpu_wheels
 from .candidates import candidates
-from .gpu_specs import cuda_records, gpu_items
+from .gpu_specs import all_gpu_builds, gpu_items
 from .problem import Outcome, Problem
 from .request import Item, ParsedRequest
 
@@ -56,18 +57,32 @@ def contradiction(request: ParsedRequest) -> Conflict | None:
     return None
 
 
-def hopeless_wheel(problem: Problem) -> Conflict | None:
-    """Find a wheel of the command line that no choice of framework, runtime or Python could make work."""
+def hopeless_package(problem: Problem) -> Conflict | None:
+    """Find a requested package that no choice of framework, runtime or Python could make work."""
+    for item in gpu_items(problem):
+        if conflict := _why_no_gpu_build_fits(problem, item):
+            return replace(conflict, stage="preparing")
     for item in problem.request.of("other"):
         if not item.requirement or item.entry.dated or item.requirement.marker:
             continue
         if conflict := _why_unavailable(problem, item):
             return replace(conflict, stage="preparing")
-        groups = [] if problem.request.cpu else gpu_wheels.releases(problem, item.name, item.versions)
-        conflicts = [gpu_wheels.wheel_conflict(problem, group.facts) for group in groups]
-        if conflicts and all(conflicts) and not gpu_wheels.older_than_rows(problem, groups, item.versions):
-            return gpu_wheels.blaming(item.name, nearest_miss(filter(None, conflicts)))
+        if conflict := _why_no_row_fits(problem, item, older_may_work=True):
+            return conflict
     return None
+
+
+def _why_no_row_fits(problem: Problem, item: Item, *, older_may_work: bool) -> Conflict | None:
+    """Check a requested wheel's rows. With `older_may_work`, a release older than all of them is given its chance."""
+    if item.name not in problem.gpu_wheels:
+        return None
+    groups = gpu_wheels.releases(problem, item.name, item.versions)
+    conflicts = [gpu_wheels.wheel_conflict(problem, group.facts) for group in groups]
+    if not conflicts or not all(conflicts):
+        return None
+    if older_may_work and gpu_wheels.older_than_rows(problem, groups, item.versions):
+        return None
+    return gpu_wheels.blaming(item.name, nearest_miss(filter(None, conflicts)))
 
 
 def main_conflict(outcome: Outcome) -> Conflict:
@@ -77,7 +92,7 @@ def main_conflict(outcome: Outcome) -> Conflict:
         return _why_no_candidates(problem)
     if any(conflict.passed_screening for conflict in conflicts):
         for item in problem.request.of("other"):
-            if conflict := _why_unavailable(problem, item):
+            if conflict := _why_unavailable(problem, item) or _why_no_row_fits(problem, item, older_may_work=False):
                 return conflict
     # The solver itself chose each Python, and each framework's wheel over conda's build. A conflict with one of those
     # choices says little, unless there is no other.
@@ -150,8 +165,11 @@ def _why_no_gpu_build_fits(problem: Problem, item: Item) -> Conflict | None:
     """Check that a conda package that must use the GPU has a build for some CUDA that these machines can run."""
     if problem.allow_unsupported or item not in gpu_items(problem):
         return None
-    records = sorted(cuda_records(problem, item.spec), key=lambda record: order(record.version))
-    newest_by_needs = {declared_needs(record): record for record in records}
+    assert item.spec
+    builds = all_gpu_builds(problem, item.spec)
+    if not builds:
+        return Conflict(Cause.NOT_IN_CHANNELS, NoGpuBuildInChannels(item.text), (item.project,))
+    newest_by_needs = {declared_needs(build[-1]): build[0] for build in reversed(builds)}
     conflicts = []
     for needs, record in newest_by_needs.items():
         facts = GpuFacts(f"{record.name} {record.version}", "metadata", needs=needs)

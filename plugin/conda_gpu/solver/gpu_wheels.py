@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from packaging.requirements import Requirement
@@ -13,7 +14,7 @@ from ..catalogue.frameworks import Build
 from ..catalogue.gpu_packages import ReleaseRow, gpu_package
 from ..catalogue.ranges import ANY, contains, lowest_version, order, overlap
 from ..conflicts import Conflict, ConflictError, NotOnIndex, WrongFramework, nearest_miss
-from ..errors import Cause
+from ..errors import Cause, Refusal
 from ..model import GpuFacts
 from ..wheels import Target
 from .attempt import Attempt
@@ -57,6 +58,19 @@ def wheel_conflict(problem: Problem, facts: GpuFacts, builds: Sequence[Build] = 
     if problem.allow_unsupported:
         return None
     return fit.wheel_conflict(facts, builds, problem.machines)
+
+
+def best_versions(problem: Problem, builds: Sequence[Build]) -> dict[str, Version]:
+    """Return, for each expected GPU wheel, its newest release that the rows allow beside some builds."""
+    best = {}
+    with suppress(Refusal):  # The resolver meets the same failure, and reports it.
+        for name, allowed in problem.gpu_wheels.items():
+            groups = (
+                each for each in releases(problem, name, allowed) if not wheel_conflict(problem, each.facts, builds)
+            )
+            if group := next(groups, None):
+                best[name] = group.versions[0]
+    return best
 
 
 def blaming(name: str, conflict: Conflict) -> Conflict:

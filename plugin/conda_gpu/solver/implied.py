@@ -16,7 +16,7 @@ from ..conda_api.dependencies import dependency_names
 from ..errors import Refusal
 from .gpu_specs import gpu_items, newest_records
 from .problem import Anchor, Problem, Solution
-from .request import Item, parse
+from .request import Item
 
 #: A wheel's requirements are read for the first of these Pythons that it has a file for.
 _PYTHONS = [f"3.{minor}.99" for minor in (12, 13, 11, 14, 10, 9, 8, 7, 6)]
@@ -40,9 +40,10 @@ def with_implied_frameworks(problem: Problem, found: Iterable[Framework] = ()) -
         implied = _frameworks_of_rows([*wheels, *(item.project for item in request.of("other"))])
     gpu_wheels = _gpu_wheels(problem, wheels)
     problem = replace(problem, gpu_wheels=gpu_wheels)
-    if implied or not may_get_default or gpu_wheels or gpu_items(problem):
-        return replace(problem, request=parse(request.source, implied))
-    return replace(problem, request=replace(parse(request.source, [default_framework()]), by_default=True))
+    has_variant = any(item.variant for item in request.items)
+    if implied or not may_get_default or gpu_wheels or has_variant or gpu_items(problem):
+        return replace(problem, request=request.with_frameworks(implied))
+    return replace(problem, request=replace(request.with_frameworks([default_framework()]), by_default=True))
 
 
 def with_anchor(problem: Problem, anchor: Anchor) -> Problem:
@@ -92,6 +93,8 @@ def _gpu_wheels(problem: Problem, wheels: Mapping[str, str]) -> dict[str, str]:
 
 def _is_gpu_wheel(problem: Problem, name: str) -> bool:
     known = gpu_package(name)
+    if known and known.only_if_requested:
+        return any(item.name == name and not item.entry.dated for item in problem.request.of("other"))
     return bool(known and known.releases) or name in problem.sources.read
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
@@ -17,6 +17,7 @@ from packaging.utils import canonicalize_name
 from ..catalogue import cuda, packages
 from ..catalogue.framework_rows import Companion
 from ..catalogue.frameworks import Framework, framework_of, frameworks
+from ..catalogue.gpu_packages import Variant
 from ..catalogue.ranges import ANY, from_pep440, intersect, lowest_version
 from ..errors import Cause, Refusal
 from ..model import Manager, Request, RequestEntry
@@ -41,6 +42,8 @@ class Item:
     requirement: Requirement | None = None
     #: The framework that it is, or that it is the companion of.
     framework: Framework | None = None
+    #: What its bare name stands for in this search. `name` and `requirement` are then the variant's.
+    variant: Variant | None = None
 
     @property
     def text(self) -> str:
@@ -83,11 +86,35 @@ class ParsedRequest:
         return [item for item in self.items if item.role in roles]
 
     def texts(self, *roles: Role) -> tuple[str, ...]:
-        return tuple(item.text for item in self.of(*roles))
+        texts = [item.text for item in self.of(*roles)]
+        if "cuda" in roles:
+            texts += [item.variant.requirement for item in self.items if item.variant and item.variant.cuda != ANY]
+        return tuple(texts)
 
     def versions(self, role: Role) -> str:
         """Return the range that all of the items of a role allow."""
-        return intersect(*(item.versions for item in self.of(role)))
+        ranges = [item.versions for item in self.of(role)]
+        if role == "cuda":
+            ranges += [item.variant.cuda for item in self.items if item.variant]
+        return intersect(*ranges)
+
+    def with_variants(self, variants: Mapping[RequestEntry, Variant]) -> ParsedRequest:
+        """Let some entries' bare names stand for one of their variants."""
+
+        def changed(item: Item) -> Item:
+            variant = variants.get(item.entry)
+            if variant is None or item.requirement is None:
+                return item
+            requirement = Requirement(variant.requirement)
+            requirement.extras |= item.requirement.extras
+            requirement.specifier, requirement.marker = item.requirement.specifier, item.requirement.marker
+            return replace(item, name=variant.name, requirement=requirement, variant=variant)
+
+        return replace(self, items=tuple(map(changed, self.items)))
+
+    def with_frameworks(self, implied: Iterable[Framework]) -> ParsedRequest:
+        variants = {item.entry: item.variant for item in self.items if item.variant}
+        return parse(self.source, implied).with_variants(variants)
 
     def conda_specs(self, *roles: Role) -> list[MatchSpec]:
         return [item.spec for item in self.of(*roles) if item.spec]

@@ -12,7 +12,7 @@ from .. import fit
 from ..catalogue import cuda, packages
 from ..catalogue.frameworks import Framework
 from ..catalogue.ranges import ANY, contains, from_pep440, intersect, overlap, pythons_in, series
-from ..conflicts import BuiltForNumpy1, Conflict, ConflictError, WrongFramework
+from ..conflicts import BuiltForNumpy1, Conflict, ConflictError, WrongFramework, distance
 from ..errors import Cause
 from ..facts.linkage import NUMPY_1
 from ..facts.packages import row_facts
@@ -20,15 +20,16 @@ from ..model import GpuFacts, Package
 from .anchors import anchors
 from .attempt import Attempt
 from .backends import Backends, OutOfSolves
-from .diagnosis import contradiction, hopeless_wheel
+from .diagnosis import contradiction, hopeless_package, main_conflict
 from .gpu_specs import gpu_items
-from .gpu_wheels import blaming
+from .gpu_wheels import best_versions, blaming
 from .implied import unfitted_frameworks, with_anchor, with_implied_frameworks
 from .prepare import Choice, prepare
 from .problem import Outcome, Problem, Solution
 from .pythons import Pythons
 from .runtime import preferred_toolkits
 from .screening import Combination, combinations, runtime_managers
+from .variants import with_variants
 
 #: How often one choice is solved again because of what its packages turned out to need.
 MAX_ROUNDS = 5
@@ -38,8 +39,19 @@ MAX_SOLVED_ANCHORS = 3
 
 def solve(problem: Problem, near: Mapping[Framework, str] | None = None) -> Outcome:
     """Find the best solution. `near` has, for some frameworks, the version to start from in place of the newest."""
-    problem = replace(problem, anchor=None)
-    outcome = _solve_from_anchors(with_implied_frameworks(problem), near or {})
+    failures = []
+    for each in with_variants(replace(problem, anchor=None)):
+        outcome = _solve_with_frameworks(each, near or {})
+        if outcome.solution:
+            return outcome
+        failures.append(outcome)
+    if len(failures) == 1:
+        return failures[0]
+    return min(failures, key=lambda outcome: distance(main_conflict(outcome)))
+
+
+def _solve_with_frameworks(problem: Problem, near: Mapping[Framework, str]) -> Outcome:
+    outcome = _solve_from_anchors(with_implied_frameworks(problem), near)
     if not (outcome.solution and outcome.solution.runtime):
         return outcome
     found = unfitted_frameworks(outcome.problem, outcome.solution)
@@ -47,7 +59,7 @@ def solve(problem: Problem, near: Mapping[Framework, str] | None = None) -> Outc
     if not found:
         return outcome
     # A framework lay deeper than was looked at first. If it cannot be fitted, the plan warns of it.
-    fitted = _solve_from_anchors(with_implied_frameworks(problem, found), near or {})
+    fitted = _solve_from_anchors(with_implied_frameworks(problem, found), near)
     return fitted if fitted.solution else outcome
 
 
@@ -76,7 +88,7 @@ def _search(problem: Problem, near: Mapping[Framework, str]) -> Outcome:
     search = _Search(problem)
     conflicts: list[Conflict] = []
     for position, combination in enumerate(combinations(problem, near, conflicts)):
-        if position == 0 and (conflict := hopeless_wheel(problem)):
+        if position == 0 and (conflict := hopeless_package(problem)):
             return Outcome(problem, [conflict])
         builds = tuple(candidate.build for candidate in combination)
         ruled_out = set()
@@ -118,7 +130,7 @@ def _choices(problem: Problem, combination: Combination) -> Iterator[Choice]:
 
 
 def _pythons(problem: Problem, combination: Combination) -> list[str]:
-    """Return the Pythons that a combination and the channels have, the preferred one first and then the newest."""
+    """Return the Pythons that a combination and the channels have, best first."""
     if combination:
         pythons = [each for each in combination[0].pythons if all(each in other.pythons for other in combination)]
     else:
@@ -126,7 +138,15 @@ def _pythons(problem: Problem, combination: Combination) -> list[str]:
     in_channels = {series(record.version) for record in problem.channels.matching("python")}
     # Where the channels have none of them, one is tried so that the refusal can say so.
     pythons = [each for each in pythons if each in in_channels] or pythons[-1:]
-    return sorted(pythons, key=lambda python: python != problem.preferred.python)
+    newest = best_versions(problem, [candidate.build for candidate in combination])
+
+    def rank(python: str) -> tuple[bool, int]:
+        # The newest release of a GPU wheel ranks above the newest Python.
+        target = problem.target(f"{python}.99")
+        lacking = [name for name, version in newest.items() if not problem.wheels.wheels(name, version, target)]
+        return python != problem.preferred.python, len(lacking)
+
+    return sorted(pythons, key=rank)
 
 
 class _Search:
@@ -173,7 +193,10 @@ class _Search:
         raise ConflictError(rejected[0][1])
 
     def _with_facts(self, package: Package) -> Package:
-        return replace(package, facts=self._problem.sources.facts(package))
+        facts = self._problem.sources.facts(package)
+        if facts is None and package.manager == "pip" and package.name in self._problem.gpu_wheels:
+            facts = row_facts(package, requested=True)
+        return replace(package, facts=facts)
 
     def _expect_gpu_wheels(self, solved: Sequence[Package]) -> bool:
         """Take note of the wheels with rows that a solve brought in unexpectedly. Say whether there were any."""

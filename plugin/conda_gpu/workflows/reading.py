@@ -9,6 +9,7 @@ from conda.models.match_spec import MatchSpec
 
 from .. import fit
 from ..catalogue.cuda import runtime_of
+from ..catalogue.gpu_packages import gpu_package
 from ..catalogue.packages import by_project
 from ..catalogue.ranges import contains
 from ..errors import Alternative, Cause, Refusal
@@ -124,7 +125,8 @@ def _key(package: Package) -> tuple[str, str]:
 
 
 def _is_binary_wheel(package: Package) -> bool:
-    if not package.filename.endswith(".whl"):
+    known = gpu_package(package.name)
+    if not package.filename.endswith(".whl") or (known and known.only_if_requested):
         return False
     # Some releases of GPU packages have binaries in a wheel for any platform, and some are empty placeholders.
     return not package.filename.endswith("-any.whl") or is_gpu_project(package)
