@@ -47,7 +47,7 @@ def plans(bench: Bench, workload: Workload, uv: str) -> None:
         return bench.plan(*workload.specs.split(), *MACHINE)
 
     def first_plan() -> Cost:
-        shutil.rmtree(bench.folder / "pkgs/cache/conda-gpu", ignore_errors=True)
+        shutil.rmtree(bench.folder / "pkgs/conda-gpu", ignore_errors=True)
         return plan()
 
     def compile_cold() -> Cost:

@@ -37,6 +37,7 @@ def conda_subcommands() -> Iterator[types.CondaSubcommand]:
         ("lock", "Write a lockfile for one machine or many, without installing."),
         ("info", "Show the NVIDIA driver, the cards, and the newest framework releases that they can run."),
         ("doctor", "Say why an environment does not use the GPU, or what an error means, and mend it."),
+        ("cache", "Show what conda-gpu keeps on disk, or remove what no environment uses."),
         ("templates", "List the environment templates, or copy one as a starting point."),
     ):
         parser = getattr(options, name)
@@ -53,6 +54,8 @@ def conda_settings() -> Iterator[types.CondaSetting]:
     yield types.CondaSetting("gpu_driver_timeout", description, PrimitiveParameter(90, element_type=int))
     description = "By framework, the mirror that --vendor-index uses in place of the framework's own wheel index."
     yield types.CondaSetting("gpu_vendor_indexes", description, MapParameter(PrimitiveParameter("", element_type=str)))
+    description = "How many GB the cache may keep that no environment uses. A negative number means no limit."
+    yield types.CondaSetting("gpu_cache_limit_gb", description, PrimitiveParameter(10.0, element_type=float))
 
 
 @hookimpl
@@ -82,6 +85,10 @@ def conda_pre_commands() -> Iterator[types.CondaPreCommand]:
             if command == "rename":
                 _commands().before_rename(prefix)
 
+    def before_clean(command: str) -> None:
+        import_module(".cli.cache", __package__).before_clean(context._argparse_args)
+
+    yield types.CondaPreCommand("conda-gpu-cache", before_clean, {"clean"})
     yield types.CondaPreCommand("conda-gpu-locks", refuse_locks, _TAKING_FILES)
     yield types.CondaPreCommand("conda-gpu-recovery", recover, _CHANGING | _READING)
     yield types.CondaPreCommand("conda-gpu-leaving", before_leaving, {"rename", "remove", "env_remove"})
@@ -158,7 +165,8 @@ def _action(command: str) -> Callable[..., int]:
         output.escape_unencodable_characters()
         import_module(".conda_api.channel_variables", __package__).remember()
         try:
-            return int(import_module(f".cli.{command}", __package__).run(args))
+            with import_module(".cli.eviction", __package__).evicting():
+                return int(import_module(f".cli.{command}", __package__).run(args))
         except BrokenPipeError:
             return int(output.end_after_closed_pipe())
 

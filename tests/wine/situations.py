@@ -48,7 +48,7 @@ def clear(computer):
     for folder in r"C:\conda\envs", r"C:\places", NVSMI:
         shutil.rmtree(computer.path(folder), ignore_errors=True)
     # Without this, later runs would download and unpack nothing of ours.
-    for name in "cud*", "tensorflow*", "cache":
+    for name in "cud*", "tensorflow*", "cache", "conda-gpu":
         for path in computer.path(r"C:\conda\pkgs").glob(name):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
     for file in [*small_packages.dlls(computer).iterdir(), *(computer.work / "driver").iterdir()]:

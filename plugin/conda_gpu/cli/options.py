@@ -143,6 +143,11 @@ def info(parser: ArgumentParser) -> None:
     helpers.add_parser_json(parser)
 
 
+def cache(parser: ArgumentParser) -> None:
+    parser.add_argument("--prune", action="store_true", help="Remove what no environment or running command uses.")
+    helpers.add_output_and_prompt_options(parser)
+
+
 def templates(parser: ArgumentParser) -> None:
     parser.add_argument("template", nargs="?", metavar="NAME", help="Show this template.")
     parser.add_argument("-o", "--output", dest="template_output", metavar="FILE", help="Copy it to FILE.")

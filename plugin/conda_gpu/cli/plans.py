@@ -12,6 +12,7 @@ from .. import fit
 from ..catalogue.cuda import runtime_of
 from ..documents import to_document
 from ..environment.changes import Changes
+from ..environment.space import DiskUse
 from ..facts.locks import gpu_packages, gpu_wheels
 from ..workflows.planning import Plan
 from . import machines, output
@@ -31,6 +32,7 @@ def plan_document(plan: Plan, changes: Changes) -> dict[str, Any]:
         ],
         "added": sorted(package.name for package in changes.add),
         "removed": sorted({*changes.unlink, *changes.uninstall}),
+        **({"disk_bytes": plan.disk.total} if plan.disk else {}),
         **({"deferred": list(map(str, lock.deferred))} if lock.deferred else {}),
         **({"unread": list(plan.unread)} if plan.unread else {}),
         "reasons": [str(reason) for reason in plan.reasons],
@@ -68,7 +70,7 @@ def show_plan(plan: Plan, changes: Changes | None, download_bytes: int = 0) -> N
     lock = plan.lock
     output.say("", *dict.fromkeys(map(machines.headline, lock.machines)), "")
     output.say(*output.table((reason.name, reason.version, reason.why) for reason in plan.reasons))
-    total = f"  {len(lock.packages)} packages in all{_download(changes, download_bytes)}"
+    total = f"  {len(lock.packages)} packages in all{_download(changes, download_bytes)}{_disk(plan.disk)}"
     if context.verbosity:
         rows = (
             (p.name, p.version, p.build or "wheel", human_bytes(p.size) if p.size else "")
@@ -85,6 +87,12 @@ def show_plan(plan: Plan, changes: Changes | None, download_bytes: int = 0) -> N
         output.say(line)
     for warning in plan.warnings:
         output.say(f"Warning: {warning}")
+
+
+def _disk(use: DiskUse | None) -> str:
+    if not use or not use.total:
+        return ""
+    return f", {'about' if use.complete else 'at least'} {human_bytes(use.total)} more on disk"
 
 
 def _download(changes: Changes | None, size: int) -> str:

@@ -96,7 +96,22 @@ def packages_dir() -> Path:
 
 
 def cache_dir() -> Path:
-    """Return the folder of our caches. It is inside conda's cache, so that `pkgs_dirs` moves both."""
+    """Return the folder of our caches. It is inside conda's cache, so that `pkgs_dirs` moves both.
+
+    A cache that an earlier release wrote is moved there.
+    """
+    folder = packages_dir() / "conda-gpu"
+    earlier = earlier_cache_dir()
+    if earlier.is_dir() and not folder.exists():
+        try:
+            earlier.rename(folder)
+        except OSError:
+            return earlier if earlier.is_dir() else folder
+    return folder
+
+
+def earlier_cache_dir() -> Path:
+    """Return where conda-gpu 0.1 kept its caches. `conda clean` deletes that folder, even while it is in use."""
     return packages_dir() / "cache" / "conda-gpu"
 
 

@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
-import shutil
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from conda.utils import human_bytes
-
-from ..conda_api import installer, progress, settings
+from ..conda_api import installer, progress
 from ..errors import Alternative, Cause, Refusal
 from ..model import Lock, Package
 from ..scrubbing import variables_in
 from ..wheels import IndexSettings, Unpacked, WheelIndex, download, is_cached, sha256_of, unpacking
 from .changes import Changes
 from .deferred import check_present
-
-#: The ratio of unpacked size to packed size. It is on the low side, so that the check refuses only what cannot fit.
-UNPACKED = 1.5
 
 
 @dataclass(frozen=True)
@@ -55,29 +48,6 @@ def _is_cached(package: Package, index: WheelIndex) -> bool:
     return bool(installer.cached(package) if package.manager == "conda" else is_cached(index, package))
 
 
-def check_space(changes: Changes, index: WheelIndex, beside: Path) -> None:
-    """Refuse a change that cannot fit on disk. `beside` is an existing folder on the environment's disk."""
-    cache = settings.packages_dir()
-    conda = changes.added("conda")
-    wheels = changes.added("pip")
-    one_disk = cache.stat().st_dev == beside.stat().st_dev
-    needed: Counter[Path] = Counter()
-    not_unpacked = [package for package in wheels if not index.unpacked.holds(package.sha256)]
-    needed[cache] += int(download_size(conda, index) * (1 + UNPACKED))
-    needed[cache] += download_size(not_unpacked, index) + int(_size(not_unpacked) * UNPACKED)
-    # On one disk, files are linked from the cache instead of being copied.
-    if not one_disk:
-        needed[beside] += int(_size(changes.add) * UNPACKED)
-    for folder, size in needed.items():
-        free = shutil.disk_usage(folder).free
-        if size > free:
-            raise Refusal(
-                Cause.DISK_FULL,
-                f"This needs at least {human_bytes(size)} on the disk of {folder}, which has {human_bytes(free)} free.",
-                [Alternative("Make room with `conda clean --all`, or use another disk with -p and CONDA_PKGS_DIRS.")],
-            )
-
-
 def fetch(lock: Lock, changes: Changes, index: WheelIndex) -> Fetched:
     """Download the files from the addresses in `changes`. The returned lock gains their hashes, and keeps its URLs."""
     check_present([each for each in lock.deferred if each not in changes.settled])
@@ -93,7 +63,9 @@ def fetch(lock: Lock, changes: Changes, index: WheelIndex) -> Fetched:
     wheels = [
         replace(package, sha256=package.sha256 or _sha256(files[package.name])) for package in changes.added("pip")
     ]
-    wheels += fetch_wheels(unhashed, index)[0]
+    unhashed = [replace(package, sha256=index.store.known_sha256(package)) for package in unhashed]
+    wheels += [package for package in unhashed if package.sha256]
+    wheels += fetch_wheels([package for package in unhashed if not package.sha256], index)[0]
     done = {(package.manager, package.name): package for package in (*conda, *wheels)}
     packages = tuple(replace(done.get((p.manager, p.name), p), url=p.url) for p in lock.packages)
     add = tuple(done[package.manager, package.name] for package in changes.add)
@@ -102,7 +74,7 @@ def fetch(lock: Lock, changes: Changes, index: WheelIndex) -> Fetched:
 
 def fetch_wheels(wheels: Sequence[Package], index: WheelIndex) -> tuple[list[Package], dict[str, Path]]:
     """Download wheels. Return the packages, each with its sha256, and their files by name."""
-    with progress.download_bar("wheels", [p for p in wheels if not is_cached(index, p)]) as advance:
+    with progress.download_bar("wheels", [p for p in wheels if not index.store.holds(p)]) as advance:
         files = download(index, wheels, advance)
     return [replace(package, sha256=package.sha256 or sha256_of(files[package.name])) for package in wheels], files
 

@@ -25,10 +25,9 @@ from .metadata import MetadataReader
 from .pages import Link, Page
 from .settings import IndexSettings
 from .sources import ListingReader, Source, retired_index_warnings, sources_of
-from .store import FileStore, Item, sha256_of
+from .store import FileStore, Item
 from .target import Target
 from .transport import Transport
-from .unpacked import UnpackedWheels
 
 _THREADS = 8
 
@@ -50,8 +49,8 @@ class WheelIndex:
         self._hashes = set(settings.hashes)
         self._remembered_links: list[Link] = []
         self.store = FileStore(transport, cache_dir)
-        self.unpacked = UnpackedWheels(cache_dir / "unpacked-v1")
         self.contents = WheelContents(transport, Cache(cache_dir / "contents-v1"))
+        self.unpacked = self.store.unpacked
         self._prefetched: set[str] = set()
         self.background = Background(_THREADS)
         self._listings = ListingReader(transport, Cache(cache_dir / "listings-v1"), self.background)
@@ -155,7 +154,7 @@ class WheelIndex:
 
     def sha256(self, item: Item) -> str:
         """Return a file's sha256. If its source states none, download the file."""
-        return item.sha256 or sha256_of(self.store.fetch(item))
+        return self.store.sha256(item)
 
     def _read_project(self, name: str) -> Project:
         try:

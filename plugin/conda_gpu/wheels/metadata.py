@@ -53,11 +53,19 @@ class MetadataReader:
             return Metadata(*json.loads(cached))
         if is_local(file.url) or self._store.holds(file):
             return self._from_download(file)
-        for method in (self._from_metadata_file, self._from_ranges):
+        for method in (self._from_unpacked, self._from_metadata_file, self._from_ranges):
             # The whole download is the last resort, and it reports whatever is really wrong.
             with suppress(Failure, *_UNREADABLE):
                 return self._add_to_cache(file, method(file))
         return None
+
+    def _from_unpacked(self, file: DistFile) -> Metadata:
+        unpacked = self._store.unpacked.get(self._store.known_sha256(file))
+        if unpacked:
+            for number, member in enumerate(unpacked.members):
+                if _is_metadata(member.name, file) and member.size <= MAX_METADATA_BYTES:
+                    return _parse((unpacked.folder / str(number)).read_bytes(), file, size=None)
+        raise Failure("the wheel is not in the cache")
 
     def _from_metadata_file(self, file: DistFile) -> Metadata:
         if not file.has_metadata:
@@ -102,11 +110,15 @@ def _cache_key(file: DistFile) -> str:
     return f"{file.url} {file.size} {file.uploaded}"
 
 
+def _is_metadata(path: str, file: DistFile) -> bool:
+    folder, _, rest = path.partition("/")
+    return rest == "METADATA" and folder.endswith(".dist-info") and canonical(folder).startswith(f"{file.name}-")
+
+
 def _extract(wheel: Path | IO[bytes], file: DistFile) -> bytes:
     with zipfile.ZipFile(wheel) as archive:
         for member in archive.infolist():
-            folder, _, rest = member.filename.partition("/")
-            if rest == "METADATA" and folder.endswith(".dist-info") and canonical(folder).startswith(f"{file.name}-"):
+            if _is_metadata(member.filename, file):
                 if member.file_size > MAX_METADATA_BYTES:
                     raise ValueError(f"its metadata is larger than the limit of {MAX_METADATA_BYTES // 2**20} MiB")
                 with archive.open(member) as stream:

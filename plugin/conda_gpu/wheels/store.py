@@ -100,6 +100,7 @@ class FileStore:
             path = self._verified_path(item) or self._download(item, progress, stop)
             sha256 = path.parent.name
             unpacked = self.unpacked.get(sha256) or self.unpacked.put(path, sha256, stop)
+            self._discard(path)
             return unpacked
 
     def _discard(self, packed: Path) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from conda.base.context import context
 
 from ..conflicts import UNSUPPORTED
-from ..environment import building, fetching
+from ..environment import building, fetching, space
 from ..environment.changes import Changes
 from ..environment.changing.target import TargetPrefix
 from ..environment.kernels import Kernel
@@ -117,7 +117,9 @@ def _fetched(
 
 
 def _proposal(target: TargetPrefix, planner: Planner, plan: Plan, changes: Changes, options: Options) -> Applied:
-    plan = plan.with_warnings(*changes.warnings)
+    plan = replace(
+        plan.with_warnings(*changes.warnings), disk=space.estimate(changes.add, planner.index, target.prefix)
+    )
     if context.dry_run:
         plan = plan.with_unread(planner.read.unread(plan.lock, changes.add))
     kernel = None
@@ -132,5 +134,5 @@ def _show_and_ask(proposal: Applied, index: WheelIndex, console: Console) -> Non
     if not context.json:
         console.show_plan(proposal.plan, changes, fetching.download_size(changes.add, index))
     if not context.dry_run:
-        fetching.check_space(changes, index, proposal.target.work)
+        space.check(changes.add, index, proposal.target.prefix)
         console.confirm(proposal.target.prefix if proposal.existed and not changes.in_place else None)

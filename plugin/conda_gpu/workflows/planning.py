@@ -13,6 +13,7 @@ from ..catalogue.frameworks import Build, Framework, default_framework
 from ..conda_api import settings
 from ..conda_api.index import ChannelIndex
 from ..conflicts import UNSUPPORTED, Conflict
+from ..environment.space import DiskUse
 from ..errors import Cause, Refusal
 from ..explain import refusals, warnings
 from ..explain.alternatives import nearest_request
@@ -53,6 +54,8 @@ class Plan:
     advice: tuple[str, ...] = ()
     #: The packages with binaries that a dry run has not read.
     unread: tuple[str, ...] = ()
+    #: The space that installing it takes. None where nothing is to be installed here.
+    disk: DiskUse | None = None
 
     def with_unread(self, packages: Sequence[Package]) -> Plan:
         """Say which packages may hold GPU code that nothing is known of yet."""
