@@ -41,6 +41,8 @@ class ReleaseRow(Row, frozen=True, kw_only=True):
     caps: tuple[str, ...] = ()
     #: The specs of conda packages that it needs and does not declare.
     conda_needs: tuple[str, ...] = ()
+    #: Set where cuBLAS is all that it loads. This wheel has that cuBLAS, and can stand beside another CUDA.
+    cublas_wheel: str | None = None
     evidence: str
 
 

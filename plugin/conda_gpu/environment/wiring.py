@@ -6,6 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
+from ..catalogue import filenames
 from ..catalogue.frameworks import Framework, frameworks, rows_for
 from ..facts.locks import gpu_wheels
 from ..model import GpuFacts, Lock
@@ -83,6 +84,7 @@ def _replace(path: Path, text: str) -> None:
 def _libraries(layout: Layout) -> list[Path]:
     """List the libraries to preload, each after its dependencies. Otherwise LD_LIBRARY_PATH would supply those."""
     paths = [path for path in layout.runtime_libraries().values() if path]
+    paths += _second_cublas(layout, paths)
     if layout.windows:
         # cuDNN links to zlibwapi.dll. Guides tell people to put a copy in System32, which would be found first.
         return [*layout.conda_libraries.glob("zlibwapi.dll"), *paths] if paths else []
@@ -100,6 +102,15 @@ def _libraries(layout: Layout) -> list[Path]:
     for name in list(waiting):
         add(name)
     return ordered
+
+
+def _second_cublas(layout: Layout, runtime: list[Path]) -> list[Path]:
+    """Return the cuBLAS that a GPU wheel has beside a runtime of another CUDA. Its files have other names."""
+    if not any(package.facts and package.facts.own_runtime for package in gpu_wheels(layout.lock)):
+        return []
+    patterns = [filenames.pattern(name, windows=layout.windows) for name in ("cublasLt", "cublas")]
+    found = [path for each in patterns for path in layout.site_packages.glob(f"nvidia/cublas/*/{each}")]
+    return [path for path in found if all(path.name != other.name for other in runtime)]
 
 
 def _default_variables(lock: Lock) -> dict[str, str]:

@@ -11,7 +11,7 @@ from ..catalogue import cuda as catalogue
 from ..catalogue import packages
 from ..catalogue.drivers import driver_runs
 from ..catalogue.frameworks import Build, Release
-from ..catalogue.ranges import ANY, order, overlap, series
+from ..catalogue.ranges import ANY, contains, lowest_version, order, overlap, series
 from ..conflicts import Conflict
 from ..errors import Cause
 from ..facts import survey
@@ -190,6 +190,12 @@ class Explanation:
         yield Reason("CUDA", runtime.cuda, self._why_cuda(runtime, needs))
         if runtime.cudnn:
             yield Reason("cuDNN", runtime.cudnn, self._why_cudnn(runtime, runtime.cudnn, needs))
+        for package in self._solution.packages:
+            facts = package.facts
+            if facts and facts.modules and facts.own_runtime and not contains(facts.needs.cuda or ANY, runtime.cuda):
+                yield Reason(
+                    "cuBLAS", lowest_version(facts.needs.cuda or ANY) or "", f"a second one, for {package.name}"
+                )
         if self._request.source.nvcc and family.compiler:
             yield Reason("nvcc", self._version(family.compiler), "matches this CUDA, for building extensions")
         if needs.ptxas:
@@ -200,7 +206,7 @@ class Explanation:
 
     def _wheels_with_needs(self) -> list[GpuFacts]:
         facts = [package.facts for package in self._solution.packages if package.manager == "pip" and package.facts]
-        return [each for each in facts if any(each.needs)]
+        return [each for each in facts if any(each.needs) and not each.own_runtime]
 
     def _users(self) -> str:
         titles = [build.framework.title for build in self._solution.builds]

@@ -19,7 +19,7 @@ from ..conflicts import Conflict, CpuOnly, NoRuntime, OldGlibc, WrongPlatform, m
 from ..errors import Cause
 from ..model import Capability, Driver, Gpu, GpuFacts, Libraries, Lock, Machine, Manager, Package, Serves, Stack
 from .builds import builds_in, find_build
-from .packages import cuda_carriers, cudnn_carriers, facts_of, provided_by, row_facts
+from .packages import cuda_carriers, cudnn_carriers, facts_of, provided_by, row_facts, with_cublas_supplied
 
 #: Every capability of a card that is not a Jetson module.
 _CAPABILITIES = [
@@ -65,7 +65,7 @@ def with_facts(lock: Lock) -> Lock:
             return stored
         return current
 
-    return replace(lock, packages=tuple(replace(package, facts=best(package)) for package in lock.packages))
+    return replace(lock, packages=with_cublas_supplied([replace(each, facts=best(each)) for each in lock.packages]))
 
 
 def facts_of_other(package: Package) -> GpuFacts | None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..catalogue import cuda, packages
-from ..catalogue.gpu_packages import gpu_package
+from ..catalogue.gpu_packages import ReleaseRow, gpu_package
 from ..catalogue.library_code import exempt
 from ..catalogue.measured import measurement
 from ..catalogue.ranges import ANY, series
@@ -49,13 +49,32 @@ def facts_of(package: Package) -> GpuFacts | None:
 
 def row_facts(wheel: Package, cards: Sequence[Capability] = (), *, requested: bool = False) -> GpuFacts | None:
     """Return what the catalogue's rows say of a wheel. One with a label such as +cu126 is another build."""
+    known, row = gpu_package(wheel.name), _row(wheel)
+    if known is None or row is None or (known.only_if_requested and not requested):
+        return None
+    return known.facts(wheel.name, wheel.version, row, cards)
+
+
+def _row(wheel: Package) -> ReleaseRow | None:
     known = gpu_package(wheel.name)
-    if known is None or "+" in wheel.version or (known.only_if_requested and not requested):
+    if known is None or wheel.manager != "pip" or "+" in wheel.version:
         return None
     tag = wheel.filename.rpartition("-")[2]
     platform = next((platform for word, platform in _PLATFORM_TAGS.items() if word in tag), "linux-64")
-    row = known.release(wheel.version, platform)
-    return known.facts(wheel.name, wheel.version, row, cards) if row else None
+    return known.release(wheel.version, platform)
+
+
+def with_cublas_supplied(held: Sequence[Package]) -> tuple[Package, ...]:
+    """Mark each wheel that loads only cuBLAS, where that cuBLAS is there as a wheel. The rest of CUDA may differ."""
+    names = {package.name for package in held}
+
+    def marked(package: Package) -> Package:
+        row = _row(package)
+        if package.facts and row and row.cublas_wheel:
+            return replace(package, facts=replace(package.facts, own_runtime=row.cublas_wheel in names))
+        return package
+
+    return tuple(map(marked, held))
 
 
 def with_row(package: Package, read: GpuFacts | None) -> GpuFacts | None:

@@ -32,6 +32,8 @@ class Attempt:
     constraints: list[Requirement] = field(default_factory=list)
     #: The wheels that a GPU wheel stands in for.
     replaced: list[str] = field(default_factory=list)
+    #: A GPU wheel gets a cuBLAS of another CUDA than the runtime.
+    second_cublas: bool = False
     passed_over: dict[str, PassedOver] = field(default_factory=dict)
 
     def add_specs(self, specs: Iterable[str]) -> None:

@@ -16,7 +16,7 @@ from ..catalogue.ranges import ANY, contains, lowest_version, order, overlap
 from ..conflicts import Conflict, ConflictError, NotOnIndex, WrongFramework, nearest_miss
 from ..errors import Cause, Refusal
 from ..model import GpuFacts
-from ..wheels import Target
+from ..wheels import Target, Wanted
 from .attempt import Attempt
 from .implied import framework_ranges
 from .problem import PassedOver, Problem, Runtime
@@ -104,7 +104,11 @@ def choose_releases(
                 raise
             _exclude(attempt, name, [version for group in groups for version in group.versions])
         else:
-            needs += _with_needs(best.facts)
+            if best.row.cublas_wheel and _is_of_other_cuda(best, runtime):
+                attempt.wanted.append(Wanted(Requirement(best.row.cublas_wheel)))
+                attempt.second_cublas = True
+            else:
+                needs += _with_needs(best.facts)
             chosen.append((best, groups))
             # The resolver could walk back to a release that nothing is known of, such as an empty placeholder.
             _exclude(attempt, name, older_than_rows(problem, groups, allowed))
@@ -163,7 +167,7 @@ def _best(
         conflict = wheel_conflict(problem, group.facts, attempt.builds) or _pin_conflict(problem, group, attempt.builds)
         if not conflict:
             try:
-                own_runtime = runtime_for(_with_needs(group.facts))
+                own_runtime = _runtime_with(group, runtime, runtime_for)
             except ConflictError as error:
                 # Beside a framework, the clash with that framework's runtime is the plainer cause.
                 clash = fit.conflict([group.facts], runtime.versions, problem.machines) if attempt.builds else None
@@ -178,6 +182,20 @@ def _best(
     if lacks_wheel:
         raise ConflictError(Conflict(Cause.NOT_IN_CHANNELS, NotOnIndex(name, ANY, problem.platform), (name,)))
     raise ConflictError(blaming(name, nearest_miss(conflicts)))
+
+
+def _runtime_with(group: Releases, runtime: Runtime, runtime_for: RuntimeFor) -> Runtime:
+    """Return the runtime that also suits some releases. If there is none, they may bring a cuBLAS of their own."""
+    try:
+        return runtime_for(_with_needs(group.facts))
+    except ConflictError:
+        if group.row.cublas_wheel and _is_of_other_cuda(group, runtime):
+            return runtime
+        raise
+
+
+def _is_of_other_cuda(group: Releases, runtime: Runtime) -> bool:
+    return not contains(group.row.cuda or ANY, runtime.cuda)
 
 
 def _pin_conflict(problem: Problem, group: Releases, builds: Sequence[Build]) -> Conflict | None:

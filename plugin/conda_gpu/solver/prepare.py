@@ -61,6 +61,8 @@ class Choice:
     gpu_wheels: tuple[tuple[str, str], ...] = ()
     #: An earlier solve brought in a wheel that was built for NumPy 1.
     numpy_1: bool = False
+    #: A GPU wheel may get a cuBLAS of another CUDA than the runtime.
+    second_cublas: bool = False
 
 
 def prepare(problem: Problem, choice: Choice) -> Attempt:

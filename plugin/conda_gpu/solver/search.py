@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import groupby, product
 
 from packaging.specifiers import SpecifierSet
 
@@ -15,7 +15,7 @@ from ..catalogue.ranges import ANY, contains, from_pep440, intersect, overlap, p
 from ..conflicts import BuiltForNumpy1, Conflict, ConflictError, WrongFramework, distance
 from ..errors import Cause
 from ..facts.linkage import NUMPY_1
-from ..facts.packages import row_facts
+from ..facts.packages import row_facts, with_cublas_supplied
 from ..model import GpuFacts, Package
 from .anchors import anchors
 from .attempt import Attempt
@@ -35,6 +35,10 @@ from .variants import with_variants
 MAX_ROUNDS = 5
 #: How many releases of a wheel that pins a framework are solved for before the search gives up.
 MAX_SOLVED_ANCHORS = 3
+
+
+class _NeedsSecondCublas(Exception):
+    pass
 
 
 def solve(problem: Problem, near: Mapping[Framework, str] | None = None) -> Outcome:
@@ -87,7 +91,8 @@ def _solve_from_anchors(problem: Problem, near: Mapping[Framework, str]) -> Outc
 def _search(problem: Problem, near: Mapping[Framework, str]) -> Outcome:
     search = _Search(problem)
     conflicts: list[Conflict] = []
-    for position, combination in enumerate(combinations(problem, near, conflicts)):
+    postponed: list[Combination] = []
+    for position, (combination, is_retry) in enumerate(_tries(combinations(problem, near, conflicts), postponed)):
         if position == 0 and (conflict := hopeless_package(problem)):
             return Outcome(problem, [conflict])
         builds = tuple(candidate.build for candidate in combination)
@@ -96,7 +101,10 @@ def _search(problem: Problem, near: Mapping[Framework, str]) -> Outcome:
             if (choice.runtime_manager, choice.cuda) in ruled_out:
                 continue
             try:
-                return Outcome(problem, conflicts, search.solve(choice))
+                return Outcome(problem, conflicts, search.solve(replace(choice, second_cublas=is_retry)))
+            except _NeedsSecondCublas:
+                postponed.append(combination)
+                break
             except OutOfSolves:
                 return Outcome(problem, conflicts)
             except ConflictError as error:
@@ -108,6 +116,18 @@ def _search(problem: Problem, near: Mapping[Framework, str]) -> Outcome:
             if conflict.stage == "judging":  # Another Python would not change how a package fits.
                 ruled_out.add((choice.runtime_manager, choice.cuda))
     return Outcome(problem, conflicts)
+
+
+def _tries(ranked: Iterable[Combination], postponed: list[Combination]) -> Iterator[tuple[Combination, bool]]:
+    """Yield each combination. After the last of the same releases, yield again those that were `postponed` meanwhile.
+
+    So one CUDA is preferred to two, wherever that costs no release.
+    """
+    for _, same_releases in groupby(ranked, key=lambda each: [candidate.build.release for candidate in each]):
+        for combination in same_releases:
+            yield combination, False
+        while postponed:
+            yield postponed.pop(0), True
 
 
 def _choices(problem: Problem, combination: Combination) -> Iterator[Choice]:
@@ -174,7 +194,9 @@ class _Search:
             choice = replace(choice, gpu_wheels=tuple(self._gpu_wheels.items()), numpy_1=bool(self._for_numpy_1))
             try:
                 attempt = prepare(self._problem, choice)
-                solved = tuple(map(self._with_facts, self._backends.solve(attempt)))
+                if attempt.second_cublas and not choice.second_cublas:
+                    raise _NeedsSecondCublas
+                solved = with_cublas_supplied(list(map(self._with_facts, self._backends.solve(attempt))))
             except ConflictError as error:
                 raise ConflictError(_root_cause(error.conflict, [*rejected, *self._for_numpy_1])) from None
             if (attempt.runtime and self._expect_gpu_wheels(solved)) or self._expect_numpy_1(solved):

@@ -16,7 +16,7 @@ from ..errors import Alternative, Cause, Refusal
 from ..facts.cache import FactsCache, Reading
 from ..facts.linkage import NUMPY_1, module_for_numpy_1
 from ..facts.locks import facts_of_other, under_frameworks
-from ..facts.packages import is_gpu_project, is_nvidias, uses_cuda, with_metadata, with_row
+from ..facts.packages import is_gpu_project, is_nvidias, uses_cuda, with_cublas_supplied, with_metadata, with_row
 from ..facts.wheels import read_files
 from ..model import GpuFacts, Libraries, Lock, Package
 from .links import unlinkable
@@ -55,7 +55,7 @@ class ReadPackages:
     def applied_to(self, lock: Lock) -> Lock:
         """Return a lock in which each package that has been read has those facts."""
         packages = [replace(each, facts=self._facts.get(_key(each), each.facts)) for each in lock.packages]
-        return replace(lock, packages=tuple(packages))
+        return replace(lock, packages=with_cublas_supplied(packages))
 
     def unread(self, lock: Lock, packages: Iterable[Package], *, unlikely: bool = False) -> list[Package]:
         """Return those of a lock's packages that may hold GPU code, and have not been read.
@@ -102,8 +102,9 @@ class ReadPackages:
         numpy = by_project(lock.packages).get("numpy")
         if numpy and not contains(NUMPY_1, numpy.version) and any(map(self.needs_numpy_1, packages)):
             return True
-        planned = {_key(package): package.facts for package in lock.packages}
-        return any(_changes_the_plan(lock, planned.get(_key(each)), self.facts_of(each)) for each in packages)
+        keys = set(map(_key, packages))
+        pairs = zip(lock.packages, self.applied_to(lock).packages, strict=True)
+        return any(_changes_the_plan(lock, before.facts, now.facts) for before, now in pairs if _key(now) in keys)
 
     def check_links(self, lock: Lock, names: Iterable[str], files: PackageFiles) -> bool:
         """Check that some wheels can link to their framework. Say whether the lock must be planned again."""
