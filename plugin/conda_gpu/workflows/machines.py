@@ -70,6 +70,26 @@ def recorded(lock: Lock) -> tuple[Machine, ...]:
     return tuple(replace(machine, notes=(note,) if machine.gpus else ()) for machine in lock.machines)
 
 
+def for_lockfiles(options: MachineOptions, files: Sequence[Sequence[Lock]], *, need_gpu: bool) -> tuple[Machine, ...]:
+    """Return the machines to install a lockfile for. On a computer with no GPU, those are the ones that it records."""
+    if options.are_given or not need_gpu or len(files) != 1:
+        return options.read(need_gpu=need_gpu)
+    (here,) = choose_machines(files=(), gpus=(), driver=None, platform=None, glibc=None)
+    locks = files[0]
+    lock = next((each for each in locks if each.platform == here.platform), locks[0])
+    has_recorded_cards = any(machine.gpus for machine in lock.machines)
+    try:
+        require_gpu(here)
+    except Refusal as refusal:
+        # A container that was given no card has no driver either. Any other obstacle is a fault to be mended.
+        has_no_gpu = refusal.cause is Cause.NO_GPU or (refusal.cause is Cause.HIDDEN_GPU and not here.driver)
+        if not (has_no_gpu and has_recorded_cards):
+            raise
+        note = " ".join(["This computer shows no NVIDIA GPU, so the lock's own machines are served.", *here.notes])
+        return tuple(replace(machine, local=False, launcher=(), notes=(note,)) for machine in lock.machines)
+    return (here,)
+
+
 def check_installable_here(machines: Sequence[Machine]) -> None:
     here = prefixes.native_platform()
     for machine in machines:
