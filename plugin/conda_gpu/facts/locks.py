@@ -22,7 +22,7 @@ from .builds import builds_in, find_build
 from .packages import cuda_carriers, cudnn_carriers, facts_of, provided_by, row_facts, with_cublas_supplied
 
 #: Every capability of a card that is not a Jetson module.
-_CAPABILITIES = [
+CAPABILITIES = [
     Capability(*divmod(n, 10)) for n in (20, 21, 30, 35, 37, 50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 103, 120, 121)
 ]
 
@@ -144,7 +144,7 @@ def with_serves(lock: Lock) -> Lock:
     drivers = sorted(floors, key=version_tuple)
     own_cards = tuple(gpu for machine in lock.machines for gpu in machine.gpus)
     driver = next((version for version in drivers if fits(version, own_cards)), None)
-    capabilities = tuple(str(each) for each in _CAPABILITIES if fits(drivers[-1], (Gpu("", each),)))
+    capabilities = tuple(str(each) for each in CAPABILITIES if fits(drivers[-1], (Gpu("", each),)))
     return replace(lock, serves=Serves(driver, capabilities))
 
 

@@ -19,7 +19,7 @@ from ..projects.inputs import Inputs
 from . import edits, jupyter, lock_choice, lockfiles, variables
 from .apply import Applied, apply, claimed
 from .groups import plan_one, with_wheels_read
-from .machines import check_installable_here
+from .machines import check_installable_here, for_lockfiles
 from .options import Options
 from .planning import Plan, Planner
 from .sources import check_templates, planner_for
@@ -39,7 +39,7 @@ class Downloaded:
 def create(prefix: Path, inputs: Inputs, files: LockFiles, options: Options, *, default_packages: bool) -> Applied:
     """Make or replace an environment. `default_packages` adds conda's `create_default_packages` to a request."""
     with claimed(prefix, options.console) as target, planner_for(inputs, options, _locks(files)) as planner:
-        machines = _machines(inputs, options)
+        machines = _machines(inputs, files, options)
         if not context.dry_run:
             check_installable_here(machines)
             _check_replaceable(target)
@@ -64,7 +64,7 @@ def create(prefix: Path, inputs: Inputs, files: LockFiles, options: Options, *, 
 def download(folder: Path, inputs: Inputs, files: LockFiles, options: Options) -> Downloaded:
     """Put a lock and all of its files in a folder, for a machine with no network."""
     with planner_for(inputs, options, _locks(files)) as planner:
-        machines = _machines(inputs, options)
+        machines = _machines(inputs, files, options)
         if files:
             plan, packages = _plan(planner, inputs, files, machines, options)
         else:
@@ -93,8 +93,8 @@ def _locks(files: LockFiles) -> list[Lock]:
     return [lock for locks in files.values() for lock in locks]
 
 
-def _machines(inputs: Inputs, options: Options) -> tuple[Machine, ...]:
-    machines = options.machines.read(need_gpu=not inputs.request.cpu)
+def _machines(inputs: Inputs, files: LockFiles, options: Options) -> tuple[Machine, ...]:
+    machines = for_lockfiles(options.machines, list(files.values()), need_gpu=not inputs.request.cpu)
     check_templates(inputs, machines)
     return machines
 
