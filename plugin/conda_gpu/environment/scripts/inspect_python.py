@@ -9,6 +9,7 @@ import json
 import os
 import site
 import sys
+import sysconfig
 
 
 def modules(names: "list[str]") -> object:
@@ -22,6 +23,7 @@ def modules(names: "list[str]") -> object:
         "version": "{}.{}.{}".format(*sys.version_info),
         "prefix": sys.prefix,
         "path": sys.path,
+        "site_packages": os.path.realpath(sysconfig.get_path("platlib")),
         "user_site": getattr(site, "USER_SITE", None),
         "variables": dict(os.environ),
         "origins": {name: origin(name) for name in names},

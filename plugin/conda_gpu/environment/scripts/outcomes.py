@@ -12,3 +12,14 @@ class Fault(Exception):
 
 class Unproven(Exception):
     """The step cannot be taken on this machine. Its argument is the reason, as a clause."""
+
+
+def expect_gpu(used: object) -> None:
+    # A plain error, unlike a Fault, has its cause looked up in what the package printed.
+    if not used:
+        raise RuntimeError("it fell back to the CPU, and did not use the GPU")
+
+
+def expect_right(right: object) -> None:
+    if not right:
+        raise ArithmeticError("the GPU gave a wrong result")

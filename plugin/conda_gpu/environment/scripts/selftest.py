@@ -1,6 +1,6 @@
 """Checks the environment of the Python that runs it. Needs nothing of conda-gpu's, and runs on Python 3.5 and up.
 
-    python selftest.py MODULE                  tensorflow, torch, jax or cupy
+    python selftest.py MODULE                  tensorflow, torch, jax, cupy, or a GPU package such as onnxruntime
     python selftest.py SETTINGS.json REPORT
 
 The report, on standard output by default, has a line of JSON when each step starts and one when it ends, so that
@@ -71,11 +71,15 @@ def steps(settings: "dict[str, Any]") -> "Iterator[Step]":
 
 
 def steps_of_wheel(wheel: "dict[str, Any]", settings: "dict[str, Any]") -> "Iterator[Step]":
-    """Yield the steps that follow the import of a GPU wheel."""
+    """Yield the steps that follow the import of a GPU package."""
     for binary in wheel["binaries"]:
         path = os.path.join(wheel["site_packages"], binary)
+        name = os.path.basename(binary) if os.path.isabs(binary) else binary
         work = partial(wheel_loading.load_binary, path, wheel["site_packages"], settings["use_gpu"])
-        yield Step("library", "loading {} from {}".format(binary, wheel["title"]), work, False)
+        yield Step("library", "loading {} from {}".format(name, wheel["title"]), work, False)
+    for names in wheel.get("opens", ()):
+        title = "opening {} for {}".format(" or ".join(names), wheel["title"])
+        yield Step("library", title, partial(wheel_loading.open_by_name, names), False)
     if not (settings["use_gpu"] and wheel["uses_gpu"]):
         return
     module = next((name for name in wheel["modules"] if name in wheel_work.WORK), None)
@@ -174,9 +178,17 @@ def run(settings: "dict[str, Any]", report: "TextIO") -> bool:
     return passed
 
 
+def settings_for(module: str) -> "dict[str, Any]":
+    """Return the settings for a run that names only a module."""
+    if os.path.isfile(os.path.join(sys.path[0], "train_{}.py".format(module))):
+        return dict(DEFAULTS, module=module, measure=True)
+    wheel = {"title": module, "modules": [module], "binaries": [], "uses_gpu": True}
+    return dict(DEFAULTS, module=None, wheel=wheel, any_copy=True)
+
+
 def main(arguments: "list[str]") -> int:
     if len(arguments) < 2:
-        return int(not run(dict(DEFAULTS, module=(arguments or ["tensorflow"])[0], measure=True), sys.stdout))
+        return int(not run(settings_for((arguments or ["tensorflow"])[0]), sys.stdout))
     with open(arguments[0]) as settings, open(arguments[1], "w") as report:
         return int(not run(dict(DEFAULTS, **json.load(settings)), report))
 

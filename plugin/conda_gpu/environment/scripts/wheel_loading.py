@@ -31,7 +31,7 @@ def lacks_driver(message: str, use_gpu: bool) -> bool:
 
 def import_module(name: str, settings: "dict[str, Any]") -> None:
     try:
-        if name not in sys.modules:  # The framework may have imported it.
+        if not (settings["any_copy"] or name in sys.modules):  # The framework may have imported it.
             check_not_shadowed(name)
         importlib.import_module(name)
     except Exception as error:
@@ -52,6 +52,20 @@ def load_binary(path: str, site_packages: str, use_gpu: bool) -> None:
     if error:
         cause = "incompatible-package" if "undefined symbol" in error else "missing-library"
         raise Fault(cause, "It does not load: {}".format(error))
+
+
+def open_by_name(names: "list[str]") -> None:
+    """Open one of some CUDA libraries by its bare name, as a package does at first use."""
+    # Mode 0 is the search of LoadLibrary, which includes PATH.
+    options = {"winmode": 0} if sys.platform == "win32" and sys.version_info >= (3, 8) else {}
+    errors = []
+    for name in names:
+        try:
+            ctypes.CDLL(name, **options)  # type: ignore[arg-type]
+            return
+        except OSError as error:
+            errors.append(str(error))
+    raise Fault("missing-library", "It does not load: {}".format(errors[0]))
 
 
 def load_on_windows(path: str) -> str:
