@@ -13,6 +13,9 @@ from conda_gpu.logs.signatures import signatures
 DEDUCTIONS = ("card-newer", "card-older", "card-served", "card-past-cuda", "card-lacks-cudnn", "driver-behind")
 #: The facts that `message_facts` adds.
 DERIVED = ("libraries", "runtime", "first_cuda", "last_cuda", "least_driver", "meant", "built_series", "ptx_cuda")
+DERIVED += ("culprit", "cuda_without_nvcc")
+#: The facts that every message has.
+ALWAYS = {"examine", "culprit_arguments", "source_arguments"}
 ROW = '[[signature]]\nid = "new"\nexamples = ["boom"]\n'
 
 each_signature = pytest.mark.parametrize("signature", signatures(), ids=lambda signature: signature.id)
@@ -40,12 +43,12 @@ def test_a_message_has_its_facts_whichever_phrase_matched(signature):
         lent |= {"cuda", "capability"}
     follows = {"library": "libraries", "misspelt": "meant", "built": "built_series"}
     owned = [{name for name, _ in phrase.facts} for phrase in signature.phrases]
-    certain = lent | set.intersection(*owned)
+    certain = lent | ALWAYS | set.intersection(*owned)
     certain |= {follows[name] for name in certain & follows.keys()}
     for reading in (signature, *signature.guesses):
         text = reading.message + reading.fix
         assert set(re.findall(r"\{(\w+)\}", re.sub(r"\[\[.*?\]\]", "", text))) <= certain
-        assert set(re.findall(r"\{(\w+)\}", text)) <= {*SHARED_FACTS, *DERIVED}.union(*owned)
+        assert set(re.findall(r"\{(\w+)\}", text)) <= {*SHARED_FACTS, *DERIVED, *ALWAYS}.union(*owned)
 
 
 def test_conditions_name_what_exists():
@@ -54,7 +57,7 @@ def test_conditions_name_what_exists():
     names = {*ids, *DEDUCTIONS, *(cause.value for cause in Cause)}
     for signature in signatures():
         for reading in (signature, *signature.guesses):
-            used = [*reading.needs, *reading.unless, *getattr(reading, "first_if", ())]
+            used = [*reading.needs, *reading.unless, *getattr(reading, "first_if", ()), *signature.explains]
             assert {name for each in used for name in each.split("|")} <= names, signature.id
 
 

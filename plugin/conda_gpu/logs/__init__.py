@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 
 from ..model import Finding
+from .deductions import EXAMINE
 from .ranking import rank
 from .search import find_signatures
+
+__all__ = ["EXAMINE", "explain"]
 
 
 def explain(

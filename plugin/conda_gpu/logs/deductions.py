@@ -8,11 +8,14 @@ from collections.abc import Mapping, Sequence
 from ..catalogue import cuda, drivers, filenames
 from ..catalogue.cards import identify
 from ..catalogue.code import Code
-from ..catalogue.ranges import series
+from ..catalogue.ranges import contains, series
 from ..catalogue.variables import intended_name
 from ..errors import Refusal
 from ..model import Capability
+from .culprits import install_arguments
 
+#: The advice where only the environment can show what to change. A log alone never shows that --fix would help.
+EXAMINE = "Run `conda gpu-doctor -n NAME`, which looks for the cause in the environment."
 # Current builds of every framework support this capability. So a card that fails is too new if it is above this,
 # and too old if it is below.
 _WIDELY_SUPPORTED = Capability(7, 5)
@@ -106,7 +109,19 @@ def message_facts(shared: Mapping[str, str], matches: Sequence[Mapping[str, str]
     facts["meant"] = intended_name(facts.get("misspelt", "")) or ""
     facts["built_series"] = series(facts["built"]) if "built" in facts else ""
     facts["ptx_cuda"] = cuda.toolkit_for_ptx(facts.get("ptx", "")) or ""
-    return {name: value for name, value in facts.items() if value}
+    return {name: value for name, value in (facts | _advice(facts)).items() if value}
+
+
+def _advice(facts: Mapping[str, str]) -> dict[str, str]:
+    """Return the parts of a fix that follow from other facts."""
+    built = facts.get("built")
+    return {
+        "examine": EXAMINE,
+        "culprit_arguments": install_arguments(facts.get("culprit", "")) or "--pip PACKAGE",
+        "source_arguments": install_arguments(facts.get("building", "")) or "--pip SOURCE",
+        # conda-forge has nvcc only from CUDA 12 on.
+        "cuda_without_nvcc": series(built) if built and contains("<12", built) else "",
+    }
 
 
 def _capability(facts: Mapping[str, str]) -> Capability | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import product
 
+from .culprits import culprit_before
 from .values import decode
 
 #: The most characters that `...` skips. The pattern of every kind is bounded too, so matching takes linear time.
@@ -23,8 +24,9 @@ _KINDS_FROM_START = ("misspelt",)
 class Phrase:
     """One wording of a message. Matching ignores letter case, quotes, spaces and line breaks."""
 
-    def __init__(self, text: str, kinds: Mapping[str, str]) -> None:
-        """`kinds` has the regular expression for each kind of fact."""
+    def __init__(self, text: str, kinds: Mapping[str, str], *, finds_culprit: bool = False) -> None:
+        """`kinds` has the regular expression for each kind of fact. `finds_culprit` adds the fact `culprit`."""
+        self._finds_culprit = finds_culprit
         # Literal text and placeholders alternate, starting with literal text.
         self._parts = _PLACEHOLDER.split(re.sub(f"[{QUOTES}]", "", text))
         self._kinds = kinds
@@ -55,8 +57,10 @@ class Phrase:
                 continue
             seen.add(matched_text)
             facts = self._decode_facts(match, text)
-            if facts is not None:
-                yield facts
+            if facts is None:
+                continue
+            culprit = culprit_before(text, match.end()) if self._finds_culprit else None
+            yield {"culprit": culprit, **facts} if culprit else facts
 
     def _decode_facts(self, match: re.Match[str], text: str) -> dict[str, str] | None:
         """Read the facts from `text`, where they have their own letter case. Return None if one is not valid."""

@@ -27,6 +27,7 @@ SHARED_FACTS = {
     "bad_order",
     "folder",
     "outsider",
+    "building",
 }
 
 _HARMLESS = "Harmless: "
@@ -107,7 +108,17 @@ def _certain_results(applicable: _Applicable, severity: Severity) -> list[Result
         signatures = list(by_topic.values())
         first_topics += signatures[:1]
         later_topics += signatures[1:]
-    return [_result(signature, signature, applicable[signature], severity) for signature in first_topics + later_topics]
+    ordered = _causes_first([*first_topics, *later_topics])
+    return [_result(signature, signature, applicable[signature], severity) for signature in ordered]
+
+
+def _causes_first(signatures: Sequence[Signature]) -> list[Signature]:
+    """Move each signature in front of the first one that it explains."""
+    ordered: list[Signature] = []
+    for signature in signatures:
+        explained = (index for index, earlier in enumerate(ordered) if earlier.id in signature.explains)
+        ordered.insert(next(explained, len(ordered)), signature)
+    return ordered
 
 
 def _first_unexplained(applicable: _Applicable, errors: Sequence[Result]) -> Signature | None:

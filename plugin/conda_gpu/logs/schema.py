@@ -33,6 +33,7 @@ class SignatureRow(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     unless: tuple[str, ...] = ()
     symptom: bool = False
     topic: str = ""
+    explains: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not (self.match or self.not_found):

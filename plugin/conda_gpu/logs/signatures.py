@@ -56,6 +56,8 @@ class Signature(Explanation):
     symptom: bool
     #: When several signatures have the same cause and topic, only the first is reported.
     topic: str
+    #: The signatures that may follow from this one, and are reported after it whatever their causes.
+    explains: Sequence[str]
 
 
 @cache
@@ -78,6 +80,7 @@ def _signature(row: SignatureRow) -> Signature:
         guesses=[_guess(name) for name in row.guesses],
         symptom=row.symptom,
         topic=row.topic,
+        explains=row.explains,
     )
 
 
@@ -94,7 +97,9 @@ def _phrases(row: SignatureRow) -> list[Phrase]:
     if row.not_found:
         placeholder = f"{{library:{row.not_found}}}"
         templates += [template.replace("{library}", placeholder) for template in wordings().not_found]
-    return [Phrase(text, wordings().kinds) for template in templates for text in expand_choices(template)]
+    finds_culprit = any(name in f"{row.message}{row.fix}" for name in ("{culprit}", "{culprit_arguments}"))
+    texts = [text for template in templates for text in expand_choices(template)]
+    return [Phrase(text, wordings().kinds, finds_culprit=finds_culprit) for text in texts]
 
 
 def _guess(name: str) -> Guess:
