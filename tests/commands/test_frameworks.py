@@ -62,4 +62,4 @@ def test_gpu_info_goes_through_a_framework_release_by_release(conda):
     done = conda("gpu-info", "torch", "--gpu", "GTX 1080 Ti", "--driver", "470.256.02", "--json")
     causes = {each["version"]: each["cause"] for each in done.json["releases"]}
     assert (causes["1.13"], causes["2.7"], causes["2.8"]) == (None, None, "driver-too-old")
-    assert conda("gpu-info", "caffe", "--gpu", "8.6", "--json").json["cause"] == "bad-input"
+    assert conda("gpu-info", "caffe=1", "--gpu", "8.6", "--json").json["cause"] == "bad-input"

@@ -1,15 +1,23 @@
 """The self-test of GPU wheels, with small fakes of the real packages over the stand-in driver."""
 
 import ctypes
+import json
+import os
+import subprocess
+import sys
 
 import pytest
 
+from conda_gpu.catalogue import tested_packages as known
 from conda_gpu.environment.checking import check
+from conda_gpu.environment.layout import SCRIPTS
+from conda_gpu.explain.findings import summary
 from conda_gpu.model import BuiltFor, Libraries, Package
 from support import standin
+from support.binaries import Make
 from support.gpu_wheel_venv import create, gpu_wheel, lock_with, named_library
 from support.tensorflow_venv import library
-from support.world import INSTALLABLE
+from support.world import INSTALLABLE, SITE
 
 pytestmark = pytest.mark.skipif(not INSTALLABLE, reason="compiles shared objects for Linux")
 CARD = "NVIDIA GeForce RTX 3060"
@@ -18,12 +26,40 @@ ANYTHING = """
 class Anything:
     def same(self, *arguments, **options): return self
     __getattr__ = __call__ = __getitem__ = __sub__ = __mul__ = __abs__ = __lt__ = __gt__ = __eq__ = same
+    __enter__ = same
+    def __exit__(self, *error): return False
+    def __iter__(self): return iter([self, self])
     def __hash__(self): return 0
     def __ne__(self, other): return False
 anything = Anything()
 def __getattr__(name):
     if name.startswith("__"): raise AttributeError(name)
     return anything
+"""
+SUBMODULES = [
+    "ctranslate2.specs",
+    "deepspeed.ops.adam",
+    "detectron2.layers.rotated_boxes",
+    "mmcv.ops",
+    "numba.cuda",
+    "pycuda.driver",
+    "pycuda.gpuarray",
+    "spconv.pytorch",
+    "torchao.quantization",
+    "torchcodec.encoders",
+    "triton.language",
+    "vllm._custom_ops",
+    "xformers.ops",
+]
+GGML = """
+static float held;
+long ggml_backend_init_by_name(void) { return BACKEND; }
+long ggml_backend_alloc_ctx_tensors(void) { return 1; }
+void ggml_init(void) {} void ggml_new_tensor_1d(void) {} void ggml_add(void) {} void ggml_new_graph(void) {}
+void ggml_build_forward_expand(void) {}
+void ggml_backend_tensor_set(void *tensor, float *value) { held = *value; }
+void ggml_backend_graph_compute(void) { held += held; }
+void ggml_backend_tensor_get(void *tensor, float *value) { *value = held; }
 """
 XGBOOST = """
 import json
@@ -184,13 +220,71 @@ def test_onnxruntime_must_keep_its_cuda_provider(checked, provider, status):
 
 
 def test_the_work_of_the_other_modules_runs_to_its_end(checked):
-    names = ["ctranslate2", "faiss", "cudf", "paddle", "mxnet", "xformers", "flash_attn", "bitsandbytes", "vllm"]
-    files = {f"{name}/__init__.py": ANYTHING for name in (*names, "torch")}
-    files |= dict.fromkeys(["xformers/ops.py", "vllm/_custom_ops.py"], ANYTHING)
+    # The tests above and below cover these, which look at what their packages return.
+    covered = {"xgboost", "onnxruntime", "llama_cpp"}
+    modules = {name: row.module for name, row in known.tested_packages().items() if row.module not in covered}
+    files = {f"{module}/__init__.py": ANYTHING for module in (*modules.values(), "torch", "tensorflow", "numba")}
+    files |= {f"{part.replace('.', '/')}.py": ANYTHING for part in SUBMODULES}
     files["bitsandbytes/functional.py"] = ANYTHING + "def quantize_4bit(values): return values, None"
-    verdict = checked(map(gpu_wheel, names), files, cards=1)
+    files["torchcodec/decoders.py"] = ANYTHING + "Anything.cpu_fallback = False"
+    files["tensorrt/__init__.py"] += "__version__ = '10.3'"
+    files["numba/cuda.py"] += "def to_device(values): return values"
+    verdict = checked([gpu_wheel(name, modules=(module,)) for name, module in modules.items()], files, cards=1)
     assert (verdict.status, verdict.unproven) == ("passed", ())
-    assert {f"running {name} 1.0 on {CARD}" for name in names} <= set(verdict.proven)
+    assert {f"running {name} 1.0 on {CARD}" for name in modules} <= set(verdict.proven)
+
+
+@pytest.mark.parametrize(("backend", "status"), [("1", "passed"), ("0", "failed")])
+def test_llama_cpp_must_compute_on_its_cuda_backend(checked, backend, status):
+    files = {
+        "llama_cpp/__init__.py": ANYTHING,
+        "llama_cpp/llama_cpp.py": "import ctypes; _lib = ctypes.CDLL(__file__.replace('llama_cpp.py', 'libllama.so'))",
+        "llama_cpp/libllama.so": library(source=GGML.replace("BACKEND", backend)),
+    }
+    assert checked([gpu_wheel("llama-cpp-python", modules=("llama_cpp",))], files, cards=1).status == status
+
+
+def test_a_package_that_compiles_as_it_runs_gets_work_though_it_has_no_facts(checked):
+    files = {"torch.py": ANYTHING, "triton/language.py": ANYTHING}
+    files["triton/__init__.py"] = "def jit(function): raise RuntimeError('Failed to find C compiler.')"
+    (finding,) = checked([Package("triton", "3.3.1", "pip", "")], files, cards=1).findings
+    assert (finding.cause.value, "triton 3.3.1" in finding.message) == ("missing-compiler", True)
+
+
+def test_condas_package_gets_the_same_work_as_the_wheel(tmp_path, driver, monkeypatch):
+    for name, value in standin.variables(driver).items():
+        monkeypatch.setenv(name, value)
+    parts = {"libxgboost": {"lib/libxgboost.so": library("75 80")}, "py-xgboost": {f"{SITE}/xgboost.py": b""}}
+    packages = [Package(name, "3.0.2", "conda", "", build="0", dependencies={"cuda-version": "12.*"}) for name in parts]
+    layout = create(tmp_path / "env", lock_with(*packages, gpu_wheel("other"), local=True), {"numpy.py": ANYTHING})
+    for name, files in parts.items():
+        Make.folder(
+            layout.prefix, files | {f"conda-meta/{name}-3.0.2-0.json": json.dumps({"files": [*files]}).encode()}
+        )
+    Make.folder(layout.site_packages, {"other.py": b"", "xgboost.py": XGBOOST.format("pass").encode()})
+    verdict = check(layout)
+    assert verdict.status == "passed"
+    assert {"loading libxgboost.so from xgboost 3.0.2", f"running xgboost 3.0.2 on {CARD}"} <= set(verdict.proven)
+
+
+def test_the_script_alone_tests_a_package_and_has_a_job_for_each_known_one(tmp_path, driver):
+    Make.folder(tmp_path, {"numpy.py": ANYTHING.encode(), "xgboost.py": XGBOOST.format("pass").encode()})
+    variables = os.environ | standin.variables(driver) | {"PYTHONPATH": str(tmp_path)}
+    done = subprocess.run([sys.executable, SCRIPTS / "selftest.py", "xgboost"], env=variables, capture_output=True)
+    assert (done.returncode, f"running xgboost on {CARD}" in done.stdout.decode()) == (0, True)
+    listing = [sys.executable, "-B", "-c", "import wheel_work; print(*sorted(wheel_work.WORK))"]
+    jobs = subprocess.run(listing, cwd=SCRIPTS, capture_output=True, text=True).stdout.split()
+    assert jobs == sorted(row.module for row in known.tested_packages().values())
+
+
+def test_many_steps_with_one_reason_are_counted():
+    steps = [f"loading lib{number}.so from vllm 1.0 (it needs a driver)" for number in range(30)]
+    text = summary([*steps, "importing x from x 1.0 (it needs a card)", f"training on {CARD} (card 1)"])
+    assert text.split("; ") == [
+        "loading lib0.so from vllm 1.0 and 29 more steps (it needs a driver)",
+        "importing x from x 1.0 (it needs a card)",
+        f"training on {CARD} (card 1)",
+    ]
 
 
 def test_a_fall_back_to_the_cpu_is_not_blamed_on_pytorch(checked):

@@ -28,7 +28,9 @@ def run(args: Namespace) -> int:
     logged = doctor.explain_log(args.doctor_log) if args.doctor_log is not None else ()
     exam = doctor.exam_of(subject.find(place), machines.options(args)) if place else None
     diagnosis = _examine(exam, args) if exam else Diagnosis()
-    diagnosis = replace(diagnosis, logged=tuple(doctor.with_environment_name(each, exam) for each in logged))
+    if exam:
+        logged = tuple(doctor.for_environment(each, exam, diagnosis) for each in logged)
+    diagnosis = replace(diagnosis, logged=logged)
     lines = diagnoses.text(diagnosis)
     document = diagnoses.document(diagnosis)
     if args.report != "-":
@@ -98,7 +100,7 @@ def _mend(args: Namespace, exam: Exam, diagnosis: Diagnosis) -> dict[str, Any]:
         return {"mend": None}
     options = arguments.options(args)
     damaged = exam.inventory.damaged() | diagnosis.culprits
-    applied = mend(exam.subject.prefix, options, damaged, cpu=exam.for_cpu)
+    applied = mend(exam.subject.prefix, options, damaged, diagnosis.wanted, cpu=exam.for_cpu)
     installs.show(applied)
     result = {"mend": installs.document(applied)}
     if context.dry_run or applied.failed:

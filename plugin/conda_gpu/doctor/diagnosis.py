@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 
+from ..environment.layout import Layout
 from ..environment.verdicts import Caveat
 from ..errors import Cause, Refusal
 from ..machine.local import detect_host, this_platform
-from ..model import Finding, Lock, Machine, Package
+from ..model import Finding, Lock, Machine, Package, RequestEntry
 from ..scrubbing import scrubbed
 from .checks import (
     copies,
@@ -16,20 +17,23 @@ from .checks import (
     driver,
     framework,
     gpu_code,
-    gpu_wheels,
+    gpu_packages,
     kernels,
     libraries,
+    linking,
     packages,
     self_test,
+    twins,
+    updates,
     variables,
 )
-from .exam import Exam, FixableFinding, Results
+from .exam import Exam, FixableFinding, PackageFinding, Results
 from .installed_frameworks import find_frameworks
 from .subject import Subject
 from .visible_packages import read_visible_packages
 
 SELF_TEST = "self-test"
-GPU_WHEELS = "GPU wheels"
+GPU_PACKAGES = "GPU packages"
 SEVERITIES = ("error", "warning", "info")
 #: The checklist's titles and checks, from the system up to the packages. Checks with one title share a line.
 _CHECKS: tuple[tuple[str, Callable[[Exam], Results]], ...] = (
@@ -43,10 +47,15 @@ _CHECKS: tuple[tuple[str, Callable[[Exam], Results]], ...] = (
     ("framework", framework.check_frameworks),
     ("libraries", libraries.check_libraries),
     ("GPU code", gpu_code.check_gpu_code),
-    (GPU_WHEELS, gpu_wheels.check_gpu_wheels),
+    (GPU_PACKAGES, twins.check_twins),
+    (GPU_PACKAGES, twins.check_cpu_builds),
+    (GPU_PACKAGES, gpu_packages.check_gpu_packages),
+    (GPU_PACKAGES, linking.check_symbols),
+    (GPU_PACKAGES, linking.check_numpy),
     ("packages", packages.check_requirements),
     ("packages", copies.check_duplicates),
     ("lock", drift.check_drift),
+    ("lock", updates.check_newer_driver),
 )
 #: Causes in the order in which to fix them. Fixing one does not help while an earlier one remains.
 _CAUSE_ORDER = (
@@ -115,14 +124,19 @@ class Diagnosis:
         return not any(finding.severity == "error" for finding in self.findings)
 
     @property
-    def mendable(self) -> bool:
-        """Tell whether `--fix` can repair any of the errors or warnings."""
-        return any(isinstance(finding, FixableFinding) and finding.severity != "info" for finding in self.findings)
+    def mendable(self) -> list[FixableFinding]:
+        """Return the errors and warnings that `--fix` can repair."""
+        return [each for each in self.findings if isinstance(each, FixableFinding) and each.severity != "info"]
 
     @property
     def culprits(self) -> set[str]:
         """Return the packages whose versions `--fix` must be free to change."""
-        return {finding.culprit for finding in self.findings if isinstance(finding, FixableFinding) and finding.culprit}
+        return {name for finding in self.mendable for name in finding.culprits}
+
+    @property
+    def wanted(self) -> list[RequestEntry]:
+        """Return what `--fix` must ask for."""
+        return list(dict.fromkeys(finding.wanted for finding in self.mendable if finding.wanted))
 
 
 def prepare(subject: Subject, machine: Machine | Refusal, lock: Lock | None) -> Exam:
@@ -136,7 +150,9 @@ def prepare(subject: Subject, machine: Machine | Refusal, lock: Lock | None) -> 
     if not any(package.name == "python" for package in contents):
         contents.append(Package("python", subject.view.version, "conda", ""))
     as_lock = Lock(this_platform(), (), tuple(contents), (), (machine,))
-    return Exam(subject, visible, list(find_frameworks(subject, visible, as_lock)), machine, driver_failure, lock)
+    installed = list(find_frameworks(subject, visible, as_lock))
+    layout = Layout(subject.prefix, as_lock, subject.python, subject.view.site_packages)
+    return Exam(subject, visible, installed, machine, driver_failure, lock, layout)
 
 
 def examine(exam: Exam) -> Diagnosis:
@@ -149,26 +165,49 @@ def examine(exam: Exam) -> Diagnosis:
 
 def with_self_test(exam: Exam, diagnosis: Diagnosis) -> Diagnosis:
     """Run the self-test, and return the diagnosis with its line added."""
-    if not exam.frameworks:
-        return diagnosis
-    lines = diagnosis.lines
     test = _checklist_line(SELF_TEST, self_test.run_self_tests(exam))
     passed = all(isinstance(finding, Caveat) for finding in test.findings)
     ran_on_gpu = exam.machine.local and exam.machine.gpus and exam.gpu_frameworks
-    known_errors = {finding.cause for finding in diagnosis.findings if finding.severity == "error"}
+    lines = diagnosis.lines
+    # The frameworks' self-tests say nothing of the other GPU packages.
+    own_lines = [line for line in lines if line.title != GPU_PACKAGES]
+    known_errors = {each.cause for line in own_lines for each in line.findings if each.severity == "error"}
     if known_errors and not passed:
         explained = {*known_errors, Cause.GPU_FAILED}
         unexplained = tuple(finding for finding in test.findings if finding.cause not in explained)
         test = replace(test, findings=unexplained, consequences=test.findings)
     elif passed and ran_on_gpu:
-        lines = tuple(map(_overruled, lines))
-    return replace(diagnosis, lines=(*lines, test))
+        lines = tuple(_overruled(line, line.findings) if line in own_lines else line for line in lines)
+        known_errors = set()
+    lines, test = _with_package_tests(exam, lines, test, known_errors)
+    return replace(diagnosis, lines=(*lines, test)) if test.facts or test.findings else diagnosis
 
 
-def _overruled(line: ChecklistLine) -> ChecklistLine:
-    if line.title == GPU_WHEELS:  # The frameworks' self-tests do not run them.
-        return line
-    return replace(line, findings=tuple(map(_overrule, line.findings)))
+def _with_package_tests(
+    exam: Exam, lines: tuple[ChecklistLine, ...], test: ChecklistLine, known_errors: set[Cause]
+) -> tuple[tuple[ChecklistLine, ...], ChecklistLine]:
+    """Add each GPU package's self-test to `test`. A package that did its work overrules what `lines` predict of it."""
+    for outcome in self_test.run_package_tests(exam):
+        own = _checklist_line(SELF_TEST, outcome.results)
+        predicted = [
+            finding
+            for line in lines
+            for finding in line.findings
+            if isinstance(finding, PackageFinding) and outcome.name in finding.culprits
+        ]
+        if outcome.used_every_card:
+            lines = tuple(_overruled(line, predicted) for line in lines)
+        is_explained = any(finding.severity == "error" for finding in predicted)
+        explained = {*known_errors, Cause.GPU_FAILED} if known_errors else set()
+        shown = [finding for finding in own.findings if not is_explained and finding.cause not in explained]
+        test = ChecklistLine(
+            SELF_TEST, (*test.facts, *own.facts), (*test.findings, *shown), (*test.consequences, *own.findings)
+        )
+    return lines, test
+
+
+def _overruled(line: ChecklistLine, disproved: Collection[Finding]) -> ChecklistLine:
+    return replace(line, findings=tuple(_overrule(each) if each in disproved else each for each in line.findings))
 
 
 def _cause_rank(finding: Finding) -> int:

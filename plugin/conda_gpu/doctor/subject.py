@@ -32,6 +32,7 @@ class PythonView:
     prefix: Path
     #: Python's `sys.path`.
     path: tuple[Path, ...]
+    site_packages: Path
     user_site: Path | None
     variables: Mapping[str, str]
     #: Maps each framework's module to the file that importing it would run.
@@ -107,6 +108,7 @@ def _read_view(python: Path, variables: Mapping[str, str]) -> PythonView:
         version=answer["version"],
         prefix=Path(answer["prefix"]),
         path=tuple(map(Path, answer["path"])),
+        site_packages=Path(answer["site_packages"]),
         user_site=Path(answer["user_site"]) if answer["user_site"] else None,
         variables=answer["variables"],
         origins={name: Path(origin) for name, origin in answer["origins"].items() if origin},

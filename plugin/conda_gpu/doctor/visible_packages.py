@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import csv
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import metadata
 from pathlib import Path
+from typing import Any
+from urllib.request import url2pathname
 
+import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -17,9 +22,38 @@ from ..catalogue import packages
 from ..conda_api.installed import Installed, is_stub, owned_entries, read_installed
 from ..conda_api.records import to_package
 from ..model import Package
+from ..scrubbing import scrubbed
 from .subject import Subject
 
 _BINARY_ENDINGS = (".so", ".dll", ".pyd", ".bc", "/ptxas", "/ptxas.exe")
+
+
+class DirectSource(msgspec.Struct):
+    """The parts of a `direct_url.json` that say how to install the package again."""
+
+    url: str
+    dir_info: dict[str, Any] = {}
+    vcs_info: dict[str, Any] = {}
+    subdirectory: str = ""
+
+    @property
+    def is_editable(self) -> bool:
+        return bool(self.dir_info.get("editable"))
+
+    @property
+    def folder(self) -> Path:
+        return Path(url2pathname(self.url.removeprefix("file://")))
+
+    @property
+    def requirement(self) -> str:
+        """Return it as pip takes it, without credentials."""
+        if self.vcs_info:
+            address = f"{self.vcs_info.get('vcs')}+{self.url}@{self.vcs_info.get('commit_id')}"
+        else:
+            address = str(self.folder) if self.url.startswith("file:") else self.url
+        if self.subdirectory:
+            address += f"#subdirectory={self.subdirectory}"
+        return scrubbed(f"-e {address}" if self.is_editable else address)
 
 
 @dataclass(frozen=True)
@@ -46,9 +80,48 @@ class PackageCopy:
         return self.metadata_path.parent
 
     @property
+    def dependencies(self) -> list[str]:
+        """Return the names of the packages that it requires with no extra."""
+        return [canonicalize_name(each.name) for each in self.requirements if "extra" not in str(each.marker)]
+
+    @cached_property
+    def record(self) -> dict[str, int | None]:
+        """Return the size of each file in its RECORD, by the path from `folder`."""
+        try:
+            rows = list(csv.reader(self._read("RECORD").splitlines()))
+        except csv.Error:
+            return {}
+        return {row[0].replace("\\", "/"): int(row[-1]) if row[-1].isdecimal() else None for row in rows if row}
+
+    @property
     def files(self) -> list[Path]:
-        record = metadata.PathDistribution(self.metadata_path).read_text("RECORD") or ""
-        return [self.folder / line.partition(",")[0] for line in record.splitlines()]
+        return [self.folder / name for name in self.record]
+
+    @cached_property
+    def source(self) -> DirectSource | None:
+        """Return the folder, the file or the address that it was installed from. None stands for an index."""
+        try:
+            return msgspec.json.decode(self._read("direct_url.json"), type=DirectSource)
+        except msgspec.MsgspecError:
+            return None
+
+    @property
+    def contents(self) -> dict[str, Path]:
+        """Return its files by their names. The binaries of an editable install are in its project's folder."""
+        if not (self.source and self.source.is_editable):
+            return {name: self.folder / name for name in self.record}
+        found: dict[str, Path] = {}
+        for root in self.source.folder, self.source.folder / "src":
+            for module in filter(str.isidentifier, self._read("top_level.txt").split()):
+                paths = [*root.glob(f"{module}.*"), *root.glob(f"{module}/**/*")]
+                found |= {path.relative_to(root).as_posix(): path for path in paths}
+        return found
+
+    def _read(self, name: str) -> str:
+        try:
+            return metadata.PathDistribution(self.metadata_path).read_text(name) or ""
+        except (OSError, ValueError):
+            return ""
 
 
 @dataclass(frozen=True)

@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
-from pathlib import PurePosixPath
 from typing import Any
-
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 from ..catalogue import cuda
 from ..catalogue.frameworks import Framework, applies, framework_of, frameworks
-from ..catalogue.gpu_packages import gpu_package
 from ..errors import Cause
-from ..facts.locks import gpu_wheels
-from ..model import Finding, GpuFacts, Lock, Machine, Stack
+from ..model import Finding, Lock, Machine, Stack
 from .layout import SCRIPTS, Layout
+from .package_checks import PackageCheck, package_checks
 from .running import Report, SelfTest
 from .verdicts import Status, Verdict, judge
 
@@ -31,40 +24,49 @@ _ASK_FOR_MORE = "Try again with a longer --slurm-wait or --time, or with more me
 def check(layout: Layout, time_limit: float | None = None) -> Verdict:
     """Run the self-test on each machine that has a launcher, or here if none has, and judge the results.
 
-    Each framework and each GPU wheel gets a process of its own. With neither, the test only loads the CUDA libraries.
+    Each framework and each GPU package gets its own process. With neither, the test only loads the CUDA libraries.
     """
     lock = layout.lock
+    packages = package_checks(layout)
     if cuda.runtime_of(lock)[0] is None:
-        return _combine(_run(layout, [], time_limit, use_gpu=False), [], use_gpu=False, all_tried=False)
+        return _combine(_run(layout, packages, [], time_limit, use_gpu=False), [], use_gpu=False, all_tried=False)
     nodes = [machine for machine in lock.machines if machine.launcher]
     use_gpu = bool(nodes) or all(machine.local for machine in lock.machines)
-    verdicts = _run(layout, nodes, time_limit, use_gpu=use_gpu)
+    verdicts = _run(layout, packages, nodes, time_limit, use_gpu=use_gpu)
     untried = []
     if not (use_gpu and (lock.stacks or _ran_on_every_card(verdicts, nodes or lock.machines))):
         untried = list(lock.machines)
     elif nodes:
         untried = [machine for machine in lock.machines if not machine.launcher]
-    skipped = [step for machine in untried for step in _gpu_steps(lock, machine, named=bool(nodes))]
+    skipped = [step for machine in untried for step in _gpu_steps(_work(lock, packages), machine, named=bool(nodes))]
     return _combine(verdicts, skipped, use_gpu=use_gpu, all_tried=not untried)
 
 
-def _run(layout: Layout, nodes: Sequence[Machine], time_limit: float | None, *, use_gpu: bool) -> list[Verdict]:
+def _run(
+    layout: Layout,
+    packages: Sequence[PackageCheck],
+    nodes: Sequence[Machine],
+    time_limit: float | None,
+    *,
+    use_gpu: bool,
+) -> list[Verdict]:
     """Return a verdict for each process on each of the `nodes`. With no nodes, the test runs here."""
     gpus = [gpu for machine in layout.lock.machines for gpu in machine.gpus]
     verdicts: list[Verdict] = []
-    for stack, settings, is_essential in _processes(layout, use_gpu):
+    for stack, settings, is_essential in _processes(layout, packages, use_gpu):
         limit = time_limit or TIME_LIMITS[stack.kernels if stack else "none"]
         test = SelfTest(layout, SCRIPTS / "selftest.py", settings, limit)
         if nodes:
             reports = zip(nodes, test.run_on(nodes), strict=True)
-            judged = [_judge_node(layout.lock, node, report, stack) for node, report in reports]
+            judged = [_judge_node(_work(layout.lock, packages), node, report, stack) for node, report in reports]
         else:
             judged = [judge(test.run_here(), stack, gpus if use_gpu else ())]
-        verdicts += judged if is_essential else map(_as_warning, judged)
+        verdicts += judged if is_essential else map(as_warning, judged)
     return verdicts
 
 
-def _as_warning(verdict: Verdict) -> Verdict:
+def as_warning(verdict: Verdict) -> Verdict:
+    """Turn the failure of a minor dependency into a warning."""
     if verdict.status != "failed":
         return verdict
     fix = "Another package brought it in, and may work without it. Try that package before you rely on it."
@@ -72,26 +74,20 @@ def _as_warning(verdict: Verdict) -> Verdict:
     return replace(verdict, status="inconclusive", findings=findings)
 
 
-def _is_essential(lock: Lock, name: str) -> bool:
-    """Tell whether a GPU wheel was asked for or is a well-known one. vllm depends on many that it seldom uses."""
-    asked_for = {canonicalize_name(Requirement(text).name) for text in lock.request.pip}
-    is_dependency = any(name in package.dependencies for package in lock.managed_by("pip"))
-    return name in asked_for or not is_dependency or gpu_package(name) is not None
-
-
-def _processes(layout: Layout, use_gpu: bool) -> Iterator[tuple[Stack | None, dict[str, Any], bool]]:
+def _processes(
+    layout: Layout, packages: Sequence[PackageCheck], use_gpu: bool
+) -> Iterator[tuple[Stack | None, dict[str, Any], bool]]:
     """Yield for each process the stack that it tests if any, its settings, and whether its failure fails the check."""
-    wheels = {package.name: package.facts for package in gpu_wheels(layout.lock) if package.facts}
     for stack in layout.lock.stacks:
         yield stack, _settings(layout, stack, use_gpu), True
-    if not (layout.lock.stacks or any(any(facts.needs) for facts in wheels.values())):
+    if not (layout.lock.stacks or any(any(package.facts.needs) for package in packages)):
         yield None, _settings(layout, None, use_gpu), True
-    for name, facts in wheels.items():
-        yield None, _wheel_settings(layout, name, facts, use_gpu), _is_essential(layout.lock, name)
+    for package in packages:
+        yield None, _package_settings(layout, package, use_gpu), package.is_essential
 
 
 def _ran_on_every_card(verdicts: Sequence[Verdict], machines: Sequence[Machine]) -> bool:
-    """Tell whether some GPU wheel did real work on each card. Such a step's title ends with the card and its node."""
+    """Tell whether some GPU package did real work on each card. Such a step's title ends with the card and its node."""
     work = [step for verdict in verdicts for step in verdict.proven if step.startswith("running ")]
     cards = {step.partition(" on ")[2] for step in work}
     return bool(cards) and len(cards) >= sum(len(machine.gpus) for machine in machines)
@@ -120,15 +116,19 @@ def _status(statuses: set[Status], *, use_gpu: bool, all_tried: bool) -> Status:
     return "passed" if all_tried else "inconclusive"
 
 
-def _gpu_steps(lock: Lock, machine: Machine, *, named: bool) -> list[str]:
+def _work(lock: Lock, packages: Sequence[PackageCheck]) -> str:
+    """Name the work that would prove a card."""
+    names = [package.name for package in packages if package.is_essential and not package.facts.cpu_build]
+    return f"running {', '.join(names)}" if names and not lock.stacks else "training"
+
+
+def _gpu_steps(work: str, machine: Machine, *, named: bool) -> list[str]:
     """Return the titles of the work that would prove a machine's cards."""
-    wheels = [package.name for package in gpu_wheels(lock) if package.facts and not package.facts.cpu_build]
-    work = f"running {', '.join(wheels)}" if wheels and not lock.stacks else "training"
     where = f" of {machine.label}" if named and machine.label else ""
     return [f"{work} on the {gpu.name}{where}" for gpu in machine.gpus]
 
 
-def _judge_node(lock: Lock, machine: Machine, report: Report, stack: Stack | None) -> Verdict:
+def _judge_node(work: str, machine: Machine, report: Report, stack: Stack | None) -> Verdict:
     """Judge a run on a compute node. A run that Slurm did not start or cut short is inconclusive, and no failure."""
     verdict = judge(report, stack, machine.gpus) if report.events or not report.obstacle else Verdict("inconclusive")
     if not report.obstacle:
@@ -136,7 +136,7 @@ def _judge_node(lock: Lock, machine: Machine, report: Report, stack: Stack | Non
     message = f"The self-test for node {report.node or machine.label} could not run to its end: {report.obstacle}."
     findings = (*verdict.findings, Finding(Cause.NO_GPU, "warning", message, _ASK_FOR_MORE))
     status: Status = "failed" if verdict.status == "failed" else "inconclusive"
-    return Verdict(status, findings, verdict.proven, (*verdict.unproven, *_gpu_steps(lock, machine, named=True)))
+    return Verdict(status, findings, verdict.proven, (*verdict.unproven, *_gpu_steps(work, machine, named=True)))
 
 
 def settings_for(framework: Framework, version: str, *, on_gpu: bool, named: bool) -> dict[str, Any]:
@@ -167,11 +167,11 @@ def _settings(layout: Layout, stack: Stack | None, use_gpu: bool) -> dict[str, A
     return settings | {"libraries": _libraries_to_load(layout, include_missing=needs_every_library)}
 
 
-def _wheel_settings(layout: Layout, name: str, facts: GpuFacts, use_gpu: bool) -> dict[str, Any]:
-    """Return the settings for a GPU wheel's process, which imports the wheel's framework first."""
-    lock = layout.lock
+def _package_settings(layout: Layout, package: PackageCheck, use_gpu: bool) -> dict[str, Any]:
+    """Return the settings for a GPU package's process, which imports the package's framework first."""
+    lock, facts = layout.lock, package.facts
     settings = _settings(layout, None, use_gpu)
-    if not any(facts.needs):  # Its import preloads nothing.
+    if package.files or not any(facts.needs):  # Only the import of a wheel that needs CUDA preloads it.
         settings["libraries"] = []
     on_gpu = bool(cuda.runtime_of(lock)[0])
     framework = frameworks().get(facts.built_for.framework) if facts.built_for else None
@@ -180,27 +180,7 @@ def _wheel_settings(layout: Layout, name: str, facts: GpuFacts, use_gpu: bool) -
         settings |= settings_for(framework, stack.version, on_gpu=on_gpu, named=False)
     elif framework and any(framework_of(package.name) is framework for package in lock.packages):
         settings["module"] = framework.module
-    settings["wheel"] = {
-        "title": facts.title,
-        "modules": facts.modules,
-        "site_packages": str(layout.site_packages),
-        # An environment for the CPU has none of the libraries that they link to.
-        "binaries": _binaries_to_load(name, facts) if on_gpu else [],
-        "uses_gpu": not facts.cpu_build,
-    }
-    return settings
-
-
-def _binaries_to_load(name: str, facts: GpuFacts) -> list[str]:
-    """Return a wheel's libraries that must load. A plug-in for TensorRT need not, since nothing installs TensorRT."""
-    rows = gpu_package(name)
-    if rows and rows.optional_libraries:
-        return []
-    paths = [path for path in facts.binaries if "tensorrt" in name or "tensorrt" not in PurePosixPath(path).name]
-    # Names that differ only in a number are variants, of which a package loads one. torchcodec has one for each FFmpeg.
-    shapes = {path: re.sub(r"\d+", "#", path) for path in paths}
-    counts = Counter(shapes.values())
-    return [path for path in paths if counts[shapes[path]] == 1]
+    return settings | {"wheel": package.settings(layout.site_packages, on_gpu=on_gpu)}
 
 
 def _libraries_to_load(layout: Layout, *, include_missing: bool) -> list[dict[str, Any]]:

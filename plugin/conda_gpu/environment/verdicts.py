@@ -17,6 +17,7 @@ _FIXES = {
     Cause.MISSING_LIBRARY: "Run `conda clean --packages`, and create the environment again.",
     Cause.WRONG_LIBRARY: "Take the other CUDA out of LD_PRELOAD and of Python's own folder.",
     Cause.INCOMPATIBLE_PACKAGE: "Create the environment with fewer packages, to find the one at fault.",
+    Cause.CPU_BUILD: "Install its GPU build: `conda gpu-doctor -n NAME` names it.",
     Cause.GPU_FAILED: "Check that nvidia-smi shows the card healthy, and that other CUDA programs run on it.",
     Cause.SLOW_PATH: "Train a small model yourself, and let it run until it ends.",
 }
@@ -59,6 +60,11 @@ def judge(report: Report, stack: Stack | None, gpus: Sequence[Gpu]) -> Verdict:
     return Verdict(_status(findings), (*findings, *caveats), proven, _unproven(results, stack))
 
 
+def has_own_advice(finding: Finding) -> bool:
+    """Tell whether a failure's fix is particular to it, and is more than installing a package."""
+    return finding.fix not in _FIXES.values() and "conda gpu-install" not in finding.fix
+
+
 def _failures(results: Sequence[dict[str, Any]], report: Report, where: str) -> list[dict[str, Any]]:
     """Return the steps that failed, and the step in which the process died."""
     if report.obstacle:  # Slurm ended the run, so an unfinished step is no fault of the environment.
@@ -97,9 +103,8 @@ def _finding(event: dict[str, Any], report: Report, gpus: Sequence[Gpu]) -> Find
         text = "\n".join([f"Python stopped ({report.ending}).", *report.output.strip().splitlines()[-3:]])
     quote = text[-_LONGEST_QUOTE:]
 
-    known = None if event.get("cause") else _explanation(text, report.output, gpus)
-    # The signatures of a CPU build blame PyTorch's packages, and xgboost prints the same words when it finds no card.
-    if known and not (known.cause is Cause.CPU_BUILD and event["step"].startswith("running ")):
+    known = None if event.get("cause") else _explanation(event["step"], text, report.output, gpus)
+    if known:
         # It is no fault of the environment that other programs have filled the card or taken it.
         severity: Literal["warning", "error"] = "warning" if known.cause is Cause.OUT_OF_MEMORY else "error"
         return Finding(known.cause, severity, f"While {event['step']}: {known.message}\n{quote}", known.fix)
@@ -107,9 +112,12 @@ def _finding(event: dict[str, Any], report: Report, gpus: Sequence[Gpu]) -> Find
     return Finding(cause, "error", f"While {event['step']}: {quote}", event.get("fix") or _FIXES[cause])
 
 
-def _explanation(error: str, output: str, gpus: Sequence[Gpu]) -> Finding | None:
+def _explanation(step: str, error: str, output: str, gpus: Sequence[Gpu]) -> Finding | None:
     """Match a failure against the known error signatures. The real cause is often only in what the process printed."""
     ruled_out = ["program"]
+    if gpus and step.startswith("running ") and not step.startswith("running Python"):
+        # A package gets work only once CUDA has listed the card, and its binaries have been judged.
+        ruled_out += ["absent", "hidden", "cpu-build", "old-driver"]
     if not any(map(_is_crowded, gpus)):
         ruled_out.append("full-card")
     # The signatures need the card to tell one that is too new from one that is too old.

@@ -35,11 +35,19 @@ def explain_log(name: str) -> tuple[Finding, ...]:
     return tuple(logs.explain(read_pieces(name))) or (Finding(Cause.UNRECOGNISED, "info", message, fix),)
 
 
-def with_environment_name(finding: Finding, exam: Exam | None) -> Finding:
-    """Put the environment's name into the commands that a finding advises."""
-    if not (exam and exam.changeable):
-        return finding
-    fix = re.sub(r"(?<=gpu-doctor )-n NAME|(?<=gpu-install )-n NAME", lambda _: exam.subject.option, finding.fix)
+def for_environment(finding: Finding, exam: Exam, diagnosis: diagnosing.Diagnosis) -> Finding:
+    """Fit the advice for a log to the environment that was examined. It names `--fix` only if that has work to do."""
+    problems = [each for each in diagnosis.findings if each.severity != "info"]
+    same_cause = [each for each in problems if each.cause is finding.cause]
+    if same_cause:
+        advice = same_cause[0].fix
+    elif problems:
+        advice = "Mend what the doctor found in the environment, and run the program again."
+    else:
+        advice = "This environment shows no such fault. Check that the log comes from it, and not from another Python."
+    fix = finding.fix.replace(logs.EXAMINE, advice)
+    if exam.changeable:
+        fix = re.sub(r"(?<=gpu-doctor )-n NAME|(?<=gpu-install )-n NAME", lambda _: exam.subject.option, fix)
     return replace(finding, fix=fix)
 
 

@@ -142,6 +142,8 @@ def _needs_no_framework(exam: Exam) -> bool:
     names = {*exam.inventory.copies, *exam.inventory.installed.records}
     if any(known and not known.framework for known in map(gpu_package, names)):
         return True
+    if any(each.facts and not each.facts.built_for for each in exam.packages):
+        return True
     if exam.lock is None or exam.lock.stacks:
         return False
     return not names.isdisjoint([*cuda.CUDA_PACKAGES, *(package.name for package in gpu_wheels(exam.lock))])

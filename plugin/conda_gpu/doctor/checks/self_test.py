@@ -1,19 +1,33 @@
-"""Run the self-test in one process for each framework and card, and report what it measures."""
+"""Run the self-test of each framework and each GPU package, and report what it measures."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from ... import fit
-from ...environment.checking import TIME_LIMITS, settings_for
+from ... import fit, logs
+from ...environment.checking import TIME_LIMITS, as_warning, settings_for
 from ...environment.layout import SCRIPTS
+from ...environment.package_checks import one_for_each_module
 from ...environment.running import Report, SelfTest
-from ...environment.verdicts import judge
+from ...environment.verdicts import Verdict, has_own_advice, judge
 from ...errors import Cause
+from ...explain.findings import summary
 from ...model import Finding
 from ..exam import Exam, Results
 from ..installed_frameworks import InstalledFramework
+from ..installed_packages import Examined
+from ..package_advice import package_finding
+from .gpu_packages import libraries_opened
+
+#: The causes that a change of packages can repair.
+_OF_PACKAGES = (Cause.INCOMPATIBLE_PACKAGE, Cause.MISSING_LIBRARY, Cause.WRONG_LIBRARY)
+
+
+class PackageOutcome(NamedTuple):
+    name: str
+    results: list[str | Finding]
+    used_every_card: bool
 
 
 def run_self_tests(exam: Exam) -> Results:
@@ -73,6 +87,58 @@ def _describe_timings(facts: Mapping[str, Any]) -> Results:
 
 def _offer_fix(exam: Exam, finding: Finding) -> Finding:
     """Advise `--fix` for a failure that a change of packages can repair."""
-    if finding.cause in (Cause.INCOMPATIBLE_PACKAGE, Cause.MISSING_LIBRARY, Cause.WRONG_LIBRARY) and exam.changeable:
+    if (finding.cause in _OF_PACKAGES and exam.changeable) or logs.EXAMINE in finding.fix:
         return exam.fixable(finding.cause, finding.severity, finding.message)
     return finding
+
+
+def run_package_tests(exam: Exam) -> Iterator[PackageOutcome]:
+    """Test each GPU package in a process of its own. A CPU build is only imported."""
+    packages = {each.package.name: each for each in exam.whole_packages if each.check.facts.modules}
+    for check in one_for_each_module([each.check for each in packages.values()]):
+        yield _test_package(exam, packages[check.name])
+
+
+def _test_package(exam: Exam, examined: Examined) -> PackageOutcome:
+    check, machine = examined.check, exam.machine
+    use_gpu = machine.local and bool(machine.gpus) and not exam.for_cpu
+    settings = _package_settings(exam, examined) | {"use_gpu": use_gpu, "cards": len(machine.gpus), "any_copy": True}
+    limit = TIME_LIMITS[fit.kernels(check.facts, [machine])]
+    report = SelfTest(exam.layout, SCRIPTS / "selftest.py", settings, limit, exam.subject.variables).run_here()
+    verdict = judge(report, None, machine.gpus if use_gpu else ())
+    work = [step for step in verdict.proven if step.startswith("running ")]
+    results: list[str | Finding] = [f"{step} passed" for step in work]
+    if verdict.status == "failed":
+        results.append(f"{check.facts.title} failed")
+        finding = (verdict if check.is_essential else as_warning(verdict)).findings[0]
+        if check.is_essential and _is_mended_by_installing(finding):
+            finding = package_finding(exam, examined, finding.cause, "error", finding.message)
+        results.append(finding)
+    elif not work:
+        results += [f"{check.facts.title} {_how_far(verdict)}", *verdict.findings]
+    else:
+        results += [*(f"not proven: {step}" for step in verdict.unproven), *verdict.findings]
+    return PackageOutcome(check.name, results, verdict.status == "passed" and 0 < len(machine.gpus) <= len(work))
+
+
+def _is_mended_by_installing(finding: Finding) -> bool:
+    """Tell whether to advise installing a package again, and not the advice that came with its failure."""
+    return logs.EXAMINE in finding.fix or (finding.cause in _OF_PACKAGES and not has_own_advice(finding))
+
+
+def _how_far(verdict: Verdict) -> str:
+    """Say what was proved of a package that did no work on a card."""
+    done = "was imported" if any(" from " in step for step in verdict.proven) else "was not imported"
+    return f"{done}. Not proven: {summary(verdict.unproven)}" if verdict.unproven else f"{done}, and not run on a card"
+
+
+def _package_settings(exam: Exam, examined: Examined) -> dict[str, Any]:
+    check = examined.check
+    site_packages = examined.copy.folder if examined.copy else exam.layout.site_packages
+    opens = [] if exam.for_cpu else libraries_opened(examined)
+    settings = {"module": None, "wheel": check.settings(site_packages, on_gpu=not exam.for_cpu, opens=opens)}
+    for installed in exam.frameworks:
+        if check.facts.built_for and check.facts.built_for.framework == installed.framework.name:
+            build = installed.build
+            settings |= settings_for(build.framework, build.version, on_gpu=installed.is_gpu_build, named=False)
+    return settings

@@ -1,0 +1,50 @@
+"""Say what to do about a fault in a GPU package. That depends on who installed it, and into what."""
+
+from __future__ import annotations
+
+from ..catalogue.tested_packages import tested_package
+from ..errors import Cause, as_typed
+from ..model import RequestEntry, Severity
+from .exam import Exam, FixableFinding, PackageFinding
+from .installed_packages import Examined
+
+
+def package_finding(
+    exam: Exam, examined: Examined, cause: Cause, severity: Severity, message: str, wanted: RequestEntry | None = None
+) -> PackageFinding:
+    """Return a finding that installing the package again repairs. `wanted` is the build to put in its place."""
+    package = examined.package
+    culprits = tuple(dict.fromkeys([package.name, *package.names]))
+    source = examined.copy.source if examined.copy else None
+    if source:
+        wanted = RequestEntry(source.requirement, "pip")
+    if not exam.changeable:
+        frameworks = [installed.framework.name for installed in exam.frameworks]
+        words = ["conda", "gpu-create", "-n", "dl", *frameworks, *_arguments(wanted or _own_entry(examined))]
+        return PackageFinding(
+            cause, severity, message, f"Make an environment that fits: `{as_typed(words)}`.", culprits
+        )
+    if source and wanted:
+        # --fix never replaces the user's own build.
+        command = f"conda gpu-install {exam.subject.option} {as_typed(_arguments(wanted))}"
+        return PackageFinding(cause, severity, message, f"Install it again: `{command}`.", culprits)
+    return FixableFinding(cause, severity, message, exam.fix_advice, culprits, wanted)
+
+
+def gpu_build_of(examined: Examined) -> RequestEntry:
+    """Return what to ask for in order to get the GPU build of a package."""
+    row = tested_package(examined.package.name)
+    if row is None or row.gpu_wheel is None:
+        return _own_entry(examined)
+    if row.conda and (row.conda_only or examined.package.manager == "conda"):
+        return RequestEntry(row.conda, "conda")
+    return RequestEntry(row.gpu_wheel, "pip")
+
+
+def _own_entry(examined: Examined) -> RequestEntry:
+    package = examined.package
+    return RequestEntry(package.names[0], package.manager)
+
+
+def _arguments(entry: RequestEntry) -> list[str]:
+    return ["--pip", entry.text] if entry.manager == "pip" else [entry.text]
