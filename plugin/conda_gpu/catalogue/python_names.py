@@ -88,13 +88,13 @@ def prefixes(name: str) -> Iterator[str]:
 
 def row_of(name: str) -> NameRow | None:
     """Return the row of a dotted name, or of the nearest name above it that has one."""
-    rows = _rows()
-    return next((rows[prefix] for prefix in reversed(list(prefixes(name))) if prefix in rows), None)
+    known = _rows()
+    return next((known[prefix] for prefix in reversed(list(prefixes(name))) if prefix in known), None)
 
 
-def has_rows(top: str) -> bool:
-    """Say whether any row is about a top-level module."""
-    return top in _tops()
+def has_rows(module: str) -> bool:
+    """Say whether any row is about a name in or below a module."""
+    return module in _modules_with_rows()
 
 
 def is_standard(top: str) -> bool:
@@ -116,16 +116,17 @@ def shows_in_files(name: str) -> bool:
 
 @cache
 def _rows() -> dict[str, NameRow]:
-    rows = {}
+    """Return every row by its dotted name."""
+    found = {}
     for package, by_versions in measured().names.items():
         for versions, by_module in by_versions.items():
             for module, names in by_module.items():
                 for name in names.split():
                     dotted = f"{module}.{name}" if module else name
-                    rows[dotted] = NameRow(dotted, package, versions)
-    return rows
+                    found[dotted] = NameRow(dotted, package, versions)
+    return found
 
 
 @cache
-def _tops() -> frozenset[str]:
-    return frozenset(name.partition(".")[0] for name in _rows())
+def _modules_with_rows() -> frozenset[str]:
+    return frozenset(prefix for name in _rows() for prefix in prefixes(name.rpartition(".")[0]))

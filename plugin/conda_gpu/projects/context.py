@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from conda.models.match_spec import MatchSpec
 from packaging.markers import Marker, UndefinedComparison
 from packaging.requirements import Requirement
 
 from ..catalogue.ranges import ANY, from_pep440, overlap
+from ..model import Package
 from ..solver.problem import Problem
 from ..solver.protocols import Channels
 from ..solver.request import Item, ParsedRequest, items_of
@@ -17,6 +18,7 @@ from ..sources import IndexWheels
 from ..wheels import WheelIndex
 from ..wheels.routing import RoutedIndex
 from .files import Entry, Project
+from .limits import Limit
 
 #: The Pythons that a project may be planned for, newest first.
 PYTHONS = tuple(f"3.{minor}" for minor in range(16, 4, -1))
@@ -28,6 +30,12 @@ class Context:
     #: The problem that the command line alone would pose.
     problem: Problem
     index: WheelIndex
+    #: What the project's code needs of some packages.
+    limits: tuple[Limit, ...] = ()
+    #: Those of the limits that rule something out that was asked for.
+    narrowing: tuple[Limit, ...] = ()
+    #: The packages of an earlier solution, by their names on the wheel index.
+    planned: Mapping[str, Package] = field(default_factory=dict)
 
     @property
     def command_line(self) -> ParsedRequest:

@@ -15,8 +15,9 @@ from ..model import Request
 from ..solver.problem import Outcome
 from ..solver.request import entries_of, parse
 from ..solver.screening import combinations
-from .context import Context
-from .relax import Edit, ProjectOutcome, solve_project
+from .context import Context, item_of
+from .relax import Edit, ProjectOutcome
+from .steering import solve_with_code
 
 #: How many sets of releases are planned in search of one that works.
 MAX_TRIES = 4
@@ -30,7 +31,12 @@ def lines_at_fault(failed: ProjectOutcome, conflict: Conflict) -> list[str]:
     blamed = [each for each in active if each.name in conflict.packages]
     if not conflict.packages:
         blamed = [each for each in active if each.part == "build"]
-    return list(dict.fromkeys(f"{each.entry.name} is asked for in {each.entry.place}." for each in blamed[:3]))
+    lines = [f"{each.entry.name} is asked for in {each.entry.place}." for each in blamed[:3]]
+    for limit in failed.context.limits:
+        is_of_stack = item_of(limit.package).role != "other"
+        if limit.package in conflict.packages or (is_of_stack and not conflict.packages):
+            lines.append(f"{limit.why}.")
+    return list(dict.fromkeys(lines))
 
 
 def nearest_override(context: Context, failed: ProjectOutcome, edit: Edit) -> list[Alternative]:
@@ -39,10 +45,10 @@ def nearest_override(context: Context, failed: ProjectOutcome, edit: Edit) -> li
     try:
         for specs in islice(_overrides(context, failed.outcome), MAX_TRIES):
             request = parse(replace(typed, entries=entries_of(specs, typed.pip)))
-            solved = solve_project(replace(context, problem=replace(context.problem, request=request)), edit)
+            solved = solve_with_code(replace(context, problem=replace(context.problem, request=request)), edit)
             if solution := solved.outcome.solution:
                 note = f"Add {as_typed(specs)} to the command, which gives {summary(solution)}."
-                return [Alternative(note + _also_changed(solved), specs)]
+                return [Alternative(note + _also_changed(solved) + _code_to_change(solved), specs)]
     except Refusal:  # The index failed while we were only looking for advice.
         pass
     return []
@@ -54,6 +60,10 @@ def _also_changed(solved: ProjectOutcome) -> str:
         return ""
     more = " and more" if len(names) > _SHOWN else ""
     return f" It also changes {', '.join(names[:_SHOWN])}{more}."
+
+
+def _code_to_change(solved: ProjectOutcome) -> str:
+    return f" The code must then be changed: {solved.unmet[0].why}." if solved.unmet else ""
 
 
 def _overrides(context: Context, failed: Outcome) -> Iterator[tuple[str, ...]]:

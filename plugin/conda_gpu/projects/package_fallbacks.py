@@ -26,6 +26,8 @@ from .files import Entry
 
 #: A package has no wheels if so many of its newest releases have none.
 _RELEASES = 3
+#: conda's packages depend on these programs, but the wheels that may take their place cannot.
+_PROGRAMS = ("ffmpeg", "graphviz", "pandoc")
 _MOVED = "Taken at another version, since this one does not go with the rest or has no build here"
 
 
@@ -84,7 +86,7 @@ class PackageFallbacks:
 
     def _exported_library(self, entry: Entry, dependencies: set[str]) -> Fallbacks:
         """Drop a library, whose version belongs to the exported builds. Keep a program that nothing depends on."""
-        if entry.name in dependencies or entry.name.startswith("lib"):
+        if (entry.name in dependencies and entry.name not in _PROGRAMS) or entry.name.startswith("lib"):
             return left_out(entry, "since they are libraries. Each package brings those that it was built with")
         options = []
         if self._channels.matching(entry.name):
@@ -231,8 +233,11 @@ class PackageFallbacks:
         return any(needs(record, "python") for record in self._installable(spec))
 
     def _is_python_package(self, name: str) -> bool:
+        """Say whether most of a name's records are for Python. seaborn's are, though only through seaborn-base."""
         records = self._channels.matching(name)
-        return sum(needs(record, "python") is not None for record in records) > len(records) / 2
+        inner = [each for each in (f"{name}-base", name.replace("_", "-")) if each != name]
+        wrapped = [each for each in inner if self._channels.matching(each) and self._is_python_package(each)]
+        return sum(needs(record, "python", *wrapped) is not None for record in records) > len(records) / 2
 
     def _is_library(self, entry: Entry) -> bool:
         if self._channels.matching(entry.name):

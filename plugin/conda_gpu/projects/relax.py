@@ -14,12 +14,15 @@ from ..solver.search import solve
 from .classify import Classified, classify
 from .context import Context, pythons_within
 from .fallbacks import Fallbacks, Part
+from .limits import Limit
 from .package_fallbacks import PackageFallbacks, pythons_of_address
 from .ties import with_ties
 from .translate import translate
 
 #: After so many rounds that got as far as a solver, every soft entry is relaxed at once.
 MAX_SOLVED_ROUNDS = 12
+#: So many more rounds may follow, to leave out those of an export's packages that still go with nothing.
+MAX_FINAL_ROUNDS = 6
 
 #: Changes a problem just before it is solved. gpu-install adds what the environment holds.
 Edit = Callable[[Problem], Problem]
@@ -31,6 +34,8 @@ class ProjectOutcome:
     outcome: Outcome
     #: Each entry, at the option that was tried last.
     choices: Sequence[Fallbacks] = ()
+    #: The limits of the project's code that the solution does not keep to.
+    unmet: Sequence[Limit] = ()
 
 
 def solve_project(context: Context, edit: Edit) -> ProjectOutcome:
@@ -46,17 +51,20 @@ def solve_project(context: Context, edit: Edit) -> ProjectOutcome:
     of_packages = PackageFallbacks(context, pythons, classified.stack_is_overridden)
     choices = [*classified.stack, *of_packages.of(classified.others)]
     solved_rounds = 0
+    has_relaxed_all = False
     while True:
         outcome = solve(edit(translate(context, classified, choices)))
         if any(conflict.reached_a_solver for conflict in outcome.conflicts):
             solved_rounds += 1
-        if outcome.solution or solved_rounds > MAX_SOLVED_ROUNDS + 1:
+        if outcome.solution or solved_rounds > MAX_SOLVED_ROUNDS + MAX_FINAL_ROUNDS:
             return ProjectOutcome(context, outcome, choices)
-        if solved_rounds == MAX_SOLVED_ROUNDS:
-            solved_rounds += 1
-            _relax_every_soft_entry(choices)
-        elif not (_add_source_dependency(of_packages, outcome, choices) or _relax(outcome.conflicts, choices)):
+        is_due = solved_rounds >= MAX_SOLVED_ROUNDS and not has_relaxed_all
+        if not is_due and (_add_source_dependency(of_packages, outcome, choices) or _relax(outcome.conflicts, choices)):
+            continue
+        # A solver's explanation may blame only packages that no file names.
+        if has_relaxed_all or not solved_rounds or not (_relax_every_soft_entry(choices) or is_due):
             return ProjectOutcome(context, outcome, choices)
+        has_relaxed_all = True
 
 
 def screen_stack(context: Context, classified: Classified) -> tuple[Outcome, list[str]]:
@@ -136,12 +144,15 @@ def _relax_stack(choices: Sequence[Fallbacks]) -> bool:
     return any(_advance_all([each for each in choices if each.part == part]) for part in get_args(Part))
 
 
-def _relax_every_soft_entry(choices: Sequence[Fallbacks]) -> None:
-    """Advance each soft entry, unless that would drop it."""
+def _relax_every_soft_entry(choices: Sequence[Fallbacks]) -> bool:
+    """Take each soft entry, and an export's Python, as far as it goes without being dropped. Say whether any moved."""
+    moved = False
     for choice in choices:
-        following = choice.peek() if choice.soft else None
-        if following and following.kind != "nothing":
-            choice.advance()
+        if not (choice.soft or (choice.entry.exported and choice.part == "python")):
+            continue
+        while (following := choice.peek()) and following.kind != "nothing":
+            moved = choice.advance()
+    return moved
 
 
 def _advance_all(choices: Sequence[Fallbacks]) -> bool:

@@ -25,7 +25,7 @@ _IMPORT = re.compile(
     r"[\n;][ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import\b[ \t]*(\([\w\s,]*\)|(?:[\w \t,.*]|\\\n)*)", re.ASCII
 )
 _IMPORTED = re.compile(r"([A-Za-z_][\w.]*)(?:\s+as\s+(\w+))?", re.ASCII)
-_LINE = re.compile(r"\n([ \t]*)(?=[^\s)\]}])(?:(if|elif|else|try|except|def|async def)\b)?([^\n]*)")
+_LINE = re.compile(r"\n([ \t]*)(?=[^\s)\]}])(?:(if|elif|else|try|except|def|async def|with)\b)?([^\n]*)")
 _CATCHES_ABSENCE = re.compile(r"^\s*:|\b(Import|ModuleNotFound|Attribute)Error\b|\b(Base)?Exception\b")
 #: A condition with one of these words chooses between releases.
 _TESTS_RELEASE = re.compile(
@@ -56,7 +56,6 @@ class _Block:
     """A statement such as `if` or `try`, with the blocks around it."""
 
     indent: int
-    keyword: str
     outer: _Block | None
     #: It may not run, so an import inside it is optional.
     is_conditional: bool
@@ -67,24 +66,26 @@ class _Block:
 
 
 def scan(source: str, is_of_interest: Callable[[str], bool]) -> Scan:
-    """Return the unconditional imports, and the attributes of those packages that `is_of_interest` accepts."""
+    """Return the unconditional imports, and the attributes of those modules that `is_of_interest` accepts."""
     result = Scan()
     if "import" not in source:
         return result
     if "sys.modules" in source:
         result.patched.update(_PATCHED.findall(source))
     text = _Text(source)
-    aliases: dict[str, set[str]] = {}
+    targets: dict[str, set[str]] = {}
+    needed: dict[str, str] = {}
     for match in _IMPORT.finditer(text.code):
         position = match.start() + 1
         is_needed = not text.is_optional(position)
+        text.imports.append(match.span())
         for name, alias, target, modules in _imported(match[1], match[2]):
+            targets.setdefault(alias, set()).add(target)
             if is_needed and not name.startswith("."):
                 result.found.append(Found(name, text.line(position), modules))
-            if is_needed or not text.is_in_function(position):
-                aliases.setdefault(alias, set()).add(target if is_needed else "")
-    for alias, (target, *others) in aliases.items():
-        if not others and is_of_interest(target.partition(".")[0]):
+                needed[alias] = target
+    for alias, target in needed.items():
+        if alias and len(targets[alias]) == 1 and is_of_interest(target):
             _add_attributes(result, text, alias, target)
     return result
 
@@ -107,17 +108,17 @@ def _add_attributes(result: Scan, text: _Text, alias: str, target: str) -> None:
     code = text.code
     found: dict[str, Found] = {}
     # A pattern that starts with plain text is searched much faster, so the character before it is tested apart.
-    for match in re.finditer(rf"{alias}((?:\.[A-Za-z_]\w*)+|(?= *=[^=]))", code, re.ASCII):
+    for match in re.finditer(rf"{alias}((?:\.[A-Za-z_]\w*)+|(?= += ))", code, re.ASCII):
         start = match.start()
         name = target + match[1]
         if code[start - 1].isalnum() or code[start - 1] in "._":
             continue
         if not match[1]:
-            if code[start - 1] == "\n":  # The variable now holds something else, as after `tf = tf.compat.v1`.
+            if text.starts_statement(start):  # It now holds something else, as after `tf = tf.compat.v1`.
                 break
         elif _ASSIGNED.match(code, match.end()):
             result.patched.add(name)
-        elif name not in found and not text.is_guarded(start):
+        elif not (name in found or text.is_in_import(start) or text.is_guarded(start)):
             found[name] = Found(name, text.line(start), 0)
     result.found += found.values()
 
@@ -127,6 +128,8 @@ class _Text:
 
     def __init__(self, source: str) -> None:
         self.code = "\n" + _STRING_OR_COMMENT.sub(_blank, source)
+        #: Where each import statement starts and ends, in order.
+        self.imports: list[tuple[int, int]] = []
         self._counted = (0, 0)
 
     def line(self, position: int) -> int:
@@ -134,11 +137,15 @@ class _Text:
         self._counted = (position, lines + self.code.count("\n", start, position))
         return self._counted[1]
 
+    def starts_statement(self, position: int) -> bool:
+        return self.code[max(position - 100, 0) : position].rstrip(" \t").endswith("\n")
+
     def is_optional(self, position: int) -> bool:
         return any(block.is_conditional or block.is_guard for block in self._around(position))
 
-    def is_in_function(self, position: int) -> bool:
-        return any(block.keyword.endswith("def") for block in self._around(position))
+    def is_in_import(self, position: int) -> bool:
+        start, end = self.imports[bisect_right(self.imports, (position, 0)) - 1]
+        return start <= position < end
 
     def is_guarded(self, position: int) -> bool:
         near = self.code[max(position - 200, 0) : position].rpartition("\n")[2]
@@ -182,11 +189,13 @@ def _open(indent: int, keyword: str, rest: str, outer: _Block | None, before: _B
     if before and keyword == "except":
         tried = before.tried or before
         tried.is_guard = tried.is_guard or bool(_CATCHES_ABSENCE.search(rest))
-        return _Block(indent, keyword, outer, is_conditional=True, is_guard=True, tried=tried)
+        return _Block(indent, outer, is_conditional=True, is_guard=True, tried=tried)
     if before and keyword in ("elif", "else"):
         is_guard = is_guard or before.is_guard
-    always_runs = keyword == "try" or (keyword == "if" and "__name__" in rest)
-    return _Block(indent, keyword, outer, not always_runs, is_guard)
+    if keyword == "with":
+        is_guard = "suppress" in rest and bool(_CATCHES_ABSENCE.search(rest))
+    always_runs = keyword in ("try", "with") or (keyword == "if" and "__name__" in rest)
+    return _Block(indent, outer, not always_runs, is_guard)
 
 
 def _blank(match: re.Match[str]) -> str:

@@ -112,7 +112,7 @@ class _Reader:
         def names(paths: list[Path]) -> str:
             return ", ".join(path.relative_to(folder).as_posix() for path in paths)
 
-        choice = f"Read {names(chosen)} in {folder}." if chosen else f"No file in {folder} lists requirements."
+        choice = f"Read {names(chosen)}." if chosen else "No file in the folder lists requirements."
         project.choices.append(f"{choice} Not read: {names(unread)}." if unread else choice)
 
     def read(self, path: Path, named_at: Place | None = None, constraints: bool = False) -> None:

@@ -1,0 +1,140 @@
+"""Say how a project's code shaped its plan, and where the plan may still not suit the code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from packaging.requirements import Requirement
+from packaging.version import InvalidVersion, Version
+
+from ..catalogue import exports, packages
+from ..catalogue.frameworks import framework_of
+from ..catalogue.ranges import has_no_upper_bound, lowest_version
+from ..errors import Refusal
+from ..explain.reasons import Reason
+from ..model import Lock
+from ..wheels import Unresolvable, Wanted
+from . import templates
+from .context import item_of, versions_of
+from .limits import Limit, title
+from .relax import ProjectOutcome
+from .steering import allowed, planned_versions
+
+#: A first number from here on is a year, and says nothing of compatibility.
+_YEAR = 1990
+
+
+def reasons(solved: ProjectOutcome, others: Iterable[Reason]) -> tuple[Reason, ...]:
+    """Return the plan's rows, with the line of code as the reason for each package that the code limits."""
+    assert solved.outcome.solution
+    planned = planned_versions(solved.outcome.solution)
+    context = solved.context
+    by_name: dict[str, list[Limit]] = {}
+    for limit in context.limits:
+        if limit.package in planned and limit.narrows(allowed(context, limit.package)):
+            by_name.setdefault(item_of(limit.package).key, []).append(limit)
+    own = {
+        name: Reason(name, planned[limits[0].package], "; ".join(limit.why for limit in limits))
+        for name, limits in by_name.items()
+    }
+    rows = [replace(row, why=own.pop(row.name).why) if row.name in own else row for row in others]
+    return (*rows, *own.values())
+
+
+def advice(lock: Lock, solved: ProjectOutcome) -> Iterator[str]:
+    yield from solved.context.project.choices
+    if held := _held_back_by_date(lock, solved):
+        yield (
+            f"Taken from the time of the framework, since the files allow it: {', '.join(held)}. "
+            "To get the newer one, name it with --pip."
+        )
+
+
+def warnings(solved: ProjectOutcome) -> Iterator[str]:
+    assert solved.outcome.solution
+    planned = planned_versions(solved.outcome.solution)
+    for limit in solved.unmet:
+        has = f"{title(limit.package)} {planned[limit.package]}"
+        yield f"{limit.why}. That will fail: the plan has {has}, since the request rules out {limit.specifier}."
+    code = solved.context.project.code
+    if code:
+        yield from code.notes
+    if code and not solved.outcome.solution.builds:
+        for framework, use in {framework_of(use.top): use for use in reversed(code.imports())}.items():
+            if framework:
+                yield f"{use.where} imports {use.top}, which no file lists. Add {framework.name} to the command."
+    if not (code and code.file_count) and (behind := list(dict.fromkeys(_old_floors(solved, planned)))):
+        yield (
+            f"The plan is a major version past what the files start from: {', '.join(behind)}. "
+            "Code of that time may fail. Give its folder to -f, and the code is read too."
+        )
+
+
+def _old_floors(solved: ProjectOutcome, planned: dict[str, str]) -> Iterator[str]:
+    for choice in solved.choices:
+        entry = choice.entry
+        if (
+            choice.current.kind not in ("conda", "pip")
+            or choice.name not in planned
+            or entry.place.file.parent == templates.FOLDER
+        ):
+            continue
+        if item_of(entry.name).role in ("python", "cuda", "cudnn") or exports.is_kind("plumbing", entry.name):
+            continue
+        versions = versions_of(entry)
+        floor = lowest_version(versions) if has_no_upper_bound(versions) else None
+        if floor and floor != "0" and _major(floor) < _major(planned[choice.name]) < _YEAR:
+            yield f"{entry.name}{versions} (now {planned[choice.name]})"
+
+
+def _major(version: str) -> int:
+    try:
+        return Version(version).major
+    except InvalidVersion:
+        return _YEAR
+
+
+def _held_back_by_date(lock: Lock, solved: ProjectOutcome) -> list[str]:
+    """Resolve the project's wheels again with no date, around the same stack. Name those that then come out newer."""
+    problem = solved.outcome.problem
+    request = problem.request
+    is_dated = lock.stacks and not any(
+        has_no_upper_bound(request.about(each).versions("framework")) for each in request.frameworks
+    )
+    wheels = {package.name: package.version for package in lock.managed_by("pip")}
+    items = [item for item in request.of("other") if item.requirement and item.name in wheels]
+    free = {item.name for item in items if item.entry.dated} - problem.preferred.wheels.keys()
+    free -= {item.name for item in items if item.versions.startswith("==")}
+    free -= {choice.name for choice in solved.choices if choice.entry.exported}
+    if not (is_dated and free):
+        return []
+    try:
+        newest = _newest_that_fit(lock, solved, [Wanted(item.requirement) for item in items if item.requirement])
+    except (Unresolvable, Refusal):
+        return []
+    later = [name for name in sorted(free) if Version(newest.get(name, "0")) > Version(wheels[name])]
+    return [f"{name} {wheels[name]} ({newest[name]} would fit)" for name in later]
+
+
+def _newest_that_fit(lock: Lock, solved: ProjectOutcome, wanted: Sequence[Wanted]) -> dict[str, str]:
+    problem, solution = solved.outcome.problem, solved.outcome.solution
+    assert solution
+    fixed = {
+        packages.wheel_name(each.name): each.version
+        for each in lock.managed_by("conda")
+        if "python" in each.dependencies
+    }
+    limits = [cap.requirement for build in solution.builds for cap in build.caps]
+    limits += map(Requirement, lock.request.constraints)
+    for name, version in planned_versions(solution).items():
+        if item_of(name).role in ("framework", "companion"):
+            fixed[name] = version
+    for package in lock.managed_by("pip"):
+        if package.name in fixed:
+            limits += [Requirement(name + limit) for name, limit in package.dependencies.items() if limit != "*"]
+    fixed |= dict.fromkeys(lock.request.from_source, "") | packages.BACKPORTS
+    found = problem.wheels.resolve(
+        problem.target(lock.python), wanted, constraints=limits, provided=fixed, preferred={}
+    )
+    return {package.name: package.version for package in found}
