@@ -1,14 +1,18 @@
-"""Over random small indexes, a resolution holds what is needed, nothing else, and meets every requirement."""
+"""Over random small indexes, a resolution holds what is needed, nothing else, and meets every requirement.
+
+It is the same whether the single pass finds it, or resolvelib does.
+"""
 
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import requests
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from packaging.requirements import Requirement
 
-from conda_gpu.wheels import IndexSettings, Target, Unresolvable, Wanted, WheelIndex, resolve
+from conda_gpu.wheels import IndexSettings, Target, Unresolvable, Wanted, WheelIndex, resolve, resolver
 from support.wheel_index import make_wheel
 
 NAMES, VERSIONS = "abcde", "123"
@@ -55,13 +59,15 @@ def test_every_requirement_is_met(projects, wanted, constraints, provided):
             make_wheel(folder, name, version, requires=requires)
         local = IndexSettings(folder.as_uri(), no_index=True, find_links=(folder.as_uri(),))
         with WheelIndex(local, lambda url: requests.Session(), Path(temporary, "cache")) as index:
+            request = [Wanted(Requirement(text)) for text in wanted]
             try:
-                request = [Wanted(Requirement(text)) for text in wanted]
                 packages = resolve(index, TARGET, request, constraints=constraints, provided=provided)
             except Unresolvable as error:
                 assert error.demands
                 assert all(requirement.name == error.name for requirement, _ in error.demands)
                 return
+            with mock.patch.object(resolver, "choose_without_backtracking", return_value=None):
+                assert packages == resolve(index, TARGET, request, constraints=constraints, provided=provided)
     versions = {package.name: package.version for package in packages}
     reached = needed(projects, wanted, {**versions, **provided}, provided)
     assert reached is not None

@@ -19,6 +19,7 @@ from .files import canonical
 from .finder import Finder
 from .index import WheelIndex
 from .provider import Provider
+from .single_pass import choose_without_backtracking
 from .target import Target
 from .unresolvable import explain
 
@@ -62,7 +63,8 @@ def resolve(
         {canonical(name): version for name, version in provided.items()},
     )
     provider.prefetch(roots)
-    return _to_packages(provider, _search(provider, roots))
+    chosen = choose_without_backtracking(provider, roots)
+    return _to_packages(provider, _search(provider, roots) if chosen is None else list(chosen.values()))
 
 
 def _to_packages(provider: Provider, chosen: list[Candidate]) -> tuple[Package, ...]:
