@@ -27,6 +27,8 @@ _READING = {"list", "run", "export", "env_export", "doctor", "gpu-doctor", "gpu-
 _SIGNS_OF_WORK = ("{}/conda-meta/.conda-gpu", "{}/conda-gpu-unfinished", ".{}.conda-gpu")
 #: The path of our environment that the command may rename or remove. Its name cannot be looked up afterwards.
 _leaving: list[Path] = []
+#: The environments that the command has solved for. `conda env update` may take the name of one from its file.
+_solved: list[Path] = []
 
 
 @hookimpl
@@ -34,6 +36,8 @@ def conda_subcommands() -> Iterator[types.CondaSubcommand]:
     for name, summary in (
         ("create", "Create a deep-learning environment that fits the NVIDIA driver and card."),
         ("install", "Add to an environment or change it, keeping its GPU stack working."),
+        ("update", "Update some packages, or all, to the newest that fit the driver and the card."),
+        ("remove", "Remove packages from an environment, with what only they needed."),
         ("lock", "Write a lockfile for one machine or many, without installing."),
         ("info", "Show the NVIDIA driver, the cards, and the newest framework releases that they can run."),
         ("doctor", "Say why an environment does not use the GPU, or what an error means, and mend it."),
@@ -110,6 +114,12 @@ def conda_post_commands() -> Iterator[types.CondaPostCommand]:
         if _leaving:
             _commands().after_removal(_leaving.pop())
 
+    def after_change(command: str) -> None:
+        prefix = _solved[-1] if _solved else _target()
+        if prefix and _exists(prefix / "etc/conda-gpu/conda-lock.yml") and not context.dry_run:
+            _commands().after_change(prefix, _argument("packages") if command == "install" else None)
+
+    yield types.CondaPostCommand("conda-gpu-lock", after_change, {"install", "update", "remove", "env_update"})
     yield types.CondaPostCommand("conda-gpu-clone", after_create, {"create"})
     yield types.CondaPostCommand("conda-gpu-rename", after_rename, {"rename"})
     yield types.CondaPostCommand("conda-gpu-removal", after_removal, {"remove", "env_remove"})
@@ -119,6 +129,7 @@ def conda_post_commands() -> Iterator[types.CondaPostCommand]:
 def conda_pre_solves() -> Iterator[types.CondaPreSolve]:
     def action(add: Collection[Any], remove: Collection[Any]) -> None:
         prefix = _solving()
+        _solved.append(prefix)
         if _guarded(prefix):
             _hooks().before_solve(prefix, add, remove)
 

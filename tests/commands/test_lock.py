@@ -134,7 +134,7 @@ def test_an_environment_is_locked_as_it_stands(conda):
     assert done.status == 0, done
     (lock,) = read(conda)
     assert versions(lock).items() >= (conda.versions() | {"einops": "0.8.0", "tensorflow": "2.22.0"}).items()
-    assert (lock.request.specs, lock.stacks[0].kernels) == ((f"python={PYTHON}",), "native")
+    assert (lock.request.specs, lock.stacks[0].kernels) == ((f"python={PYTHON}", "tqdm"), "native")
 
 
 def test_an_export_takes_the_place_only_of_an_export_that_nobody_edited(conda):

@@ -8,9 +8,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from conda import CondaError
 from conda.base.context import context
+from conda.models.match_spec import MatchSpec
 
-from ..conda_api import prefixes
+from ..conda_api import channel_variables, prefixes
 from ..environment import kernels
 from ..environment.changing.target import TargetPrefix
 from ..environment.guard import record, texts
@@ -59,6 +61,19 @@ def after_create(prefix: Path) -> None:
         guard = record.read(prefix)
         if guard:
             record.apply(prefix, guard)
+
+
+def after_change(prefix: Path, typed: Iterable[str] | None) -> None:
+    """Update the environment's lock. conda's own work is done, so a failure here is only a warning."""
+    from ..workflows.following import follow
+
+    channel_variables.remember()
+    try:
+        follow(prefix, [MatchSpec(text) for text in typed or ()])
+    except (CondaError, OSError) as error:
+        reason = error.message if isinstance(error, Refusal) else f"{error}."
+        repair = f"`conda gpu-install {prefixes.as_option(prefix)}` repairs the environment and writes its lock again."
+        output.warn(f"the lock of {prefix} was not updated. {reason} {repair}")
 
 
 def before_rename(prefix: Path) -> None:

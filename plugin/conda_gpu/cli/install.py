@@ -10,9 +10,10 @@ from conda.base.context import context
 from ..conda_api import prefixes
 from ..errors import Cause, Refusal
 from ..projects.inputs import Inputs
+from ..workflows.going_back import go_back
 from ..workflows.install import install, lift_guard
 from ..workflows.options import Options
-from . import arguments, installs, output
+from . import arguments, installs, output, revisions
 
 
 def run(args: Namespace) -> int:
@@ -21,6 +22,13 @@ def run(args: Namespace) -> int:
     options = arguments.options(args)
     if args.lift_guard:
         return _lift_guard(prefix, inputs, options)
+    if args.gpu_revision is not None or args.list_revisions:
+        if not inputs.is_empty or inputs.request.cpu or options.kernel:
+            message = "A revision is installed or listed as it is. Give no packages, files, --cpu or --kernel."
+            raise Refusal(Cause.BAD_INPUT, message)
+        if args.list_revisions:
+            return revisions.report(prefixes.existing_prefix())
+        return installs.report(go_back(prefix, args.gpu_revision, options))
     return installs.report(install(prefix, inputs, options))
 
 

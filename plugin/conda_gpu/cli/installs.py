@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 from ..conda_api import prefixes
 from ..environment.verdicts import Verdict
+from ..model import Request
+from ..projects.inputs import Inputs
 from ..workflows.apply import Applied
-from . import output, plans
+from . import arguments, output, plans
+
+
+def named_prefix(args: Namespace) -> Path:
+    """Return the environment of -n or -p."""
+    return arguments.prefix(args, Inputs(Request()))
 
 
 def report(applied: Applied) -> int:
@@ -35,6 +44,8 @@ def document(applied: Applied) -> dict[str, Any]:
     verdict, kernel, kept = applied.verdict, applied.kernel, applied.target.kept
     result = plans.plan_document(applied.plan, applied.changes)
     result |= {"prefix": str(applied.target.prefix), "dry_run": verdict is None}
+    if applied.changes.in_place:
+        result["changes"] = [{"name": name, "from": old, "to": new} for name, old, new in applied.changes.versions]
     if kernel:
         result["kernel"] = {
             "name": kernel.folder.name,

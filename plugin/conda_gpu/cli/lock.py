@@ -22,11 +22,16 @@ def run(args: Namespace) -> int:
         destination.check_is_ours()
     inputs, options = arguments.inputs(args), arguments.options(args)
     if args.name or args.prefix:
-        if not inputs.is_empty or args.check or args.update is not None:
-            message = "An environment is locked as it is. Give no specs, files, --check or --update."
+        if not inputs.is_empty or args.check or args.update is not None or args.other_lock:
+            message = "An environment is locked as it is. Give no specs, files, --from, --check or --update."
             raise Refusal(Cause.BAD_INPUT, message)
         return _report(locking.lock_environment(prefixes.existing_prefix(), options, destination, cpu=args.cpu))
-    request = locking.complete(inputs, options, destination)
+    if args.other_lock:
+        if args.check:
+            raise Refusal(Cause.BAD_INPUT, "--check examines the lock of -o. Give no --from with it.")
+        request = locking.from_other_lock(Path(args.other_lock), inputs, options)
+    else:
+        request = locking.complete(inputs, options, destination)
     if not args.check:
         return _report(locking.lock_request(request, options, destination, args.update))
     locking.check(request, destination)

@@ -33,6 +33,9 @@ def lock(parser: ArgumentParser) -> None:
     group.add_argument(
         "-o", "--output", dest="lock_output", default="conda-lock.yml", metavar="FILE", help="Default: conda-lock.yml."
     )
+    group.add_argument(
+        "--from", dest="other_lock", metavar="FILE", help="Lock this lock's whole request again. Specs override it."
+    )
     either = group.add_mutually_exclusive_group()
     either.add_argument(
         "--update", nargs="*", action="extend", metavar="NAME", help="Move these pins, or with no name all of them."
@@ -51,7 +54,34 @@ def _installing(parser: ArgumentParser) -> None:
 def install(parser: ArgumentParser) -> None:
     _planning(parser, "With none, the environment is refitted to this machine.")
     _installing(parser)
-    parser.add_argument("--lift-guard", action="store_true", help="Let conda and pip change the GPU stack from now on.")
+    instead = parser.add_argument_group("Instead of installing packages").add_mutually_exclusive_group()
+    instead.add_argument(
+        "--lift-guard", action="store_true", help="Let conda and pip change the GPU stack from now on."
+    )
+    instead.add_argument(
+        "--revision", dest="gpu_revision", type=int, metavar="N", help="Go back to an earlier state, wheels included."
+    )
+    instead.add_argument(
+        "--list-revisions", action="store_true", help="List the earlier states, and what each changed."
+    )
+
+
+def update(parser: ArgumentParser) -> None:
+    _changing(parser, "The packages or frameworks to update. Default: all.")
+
+
+def remove(parser: ArgumentParser) -> None:
+    _changing(parser, "The conda packages, wheels or frameworks to remove.")
+
+
+def _changing(parser: ArgumentParser, about_packages: str) -> None:
+    parser.add_argument("gpu_packages", nargs="*", metavar="PACKAGE", help=about_packages)
+    _accept_later_specs(parser)
+    parser.add_argument("--no-check", action="store_true", help="Skip the self-test after the change.")
+    _sources(parser)
+    _fitting(parser)
+    _machine(parser)
+    _condas_options(parser)
 
 
 def _planning(parser: ArgumentParser, without_specs: str) -> None:
@@ -96,11 +126,19 @@ def _planning(parser: ArgumentParser, without_specs: str) -> None:
     )
     what.add_argument("--nvcc", action="store_true", help="Add nvcc and a host compiler, to build CUDA extensions.")
     _sources(what)
-    what.add_argument("--cpu", action="store_true", help="Make an environment that does not use the GPU.")
-    what.add_argument(
+    _fitting(what)
+    _machine(parser)
+    _condas_options(parser)
+
+
+def _fitting(parser: _ActionsContainer) -> None:
+    parser.add_argument("--cpu", action="store_true", help="Make an environment that does not use the GPU.")
+    parser.add_argument(
         "--allow-unsupported", action="store_true", help="Install a stack that the rules refuse, with a warning."
     )
-    _machine(parser)
+
+
+def _condas_options(parser: ArgumentParser) -> None:
     helpers.add_parser_prefix(parser)
     helpers.add_parser_channels(parser)
     helpers.add_parser_solver(parser)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..catalogue.frameworks import frameworks
+from ..catalogue.frameworks import framework_of, frameworks
 from ..catalogue.packages import wheel_name
 from ..catalogue.ranges import series
 from ..conda_api.installed import Installed, is_stub, project_of, read_installed
@@ -36,6 +36,10 @@ class Changes:
     #: The user's own builds. The files of one that must be removed are set aside, and not deleted.
     own_builds: frozenset[str] = frozenset()
     warnings: tuple[str, ...] = ()
+    #: The name of each package that changes, with its version before and after. None stands for its absence.
+    versions: tuple[tuple[str, str | None, str | None], ...] = ()
+    #: The environment as it stands before the change, if no revision has that state yet.
+    unrecorded: Lock | None = None
 
     def added(self, manager: Manager) -> tuple[Package, ...]:
         return tuple(package for package in self.add if package.manager == manager)
@@ -59,20 +63,23 @@ def plan_changes(
     index: WheelIndex,
     named: Collection[str] = (),
     damaged: Collection[str] = (),
+    unwanted: Collection[str] = (),
 ) -> Changes:
     """Return the changes that lead to `lock`. `damaged` packages are installed again.
+
+    A wheel that neither lock has is the user's. It stays, unless it is `unwanted`.
 
     The user's own build of a package is normally kept. It is replaced if it is `named`, if it is a part of the GPU
     stack, if it is `damaged` and mixed with another version, if it shares its files with a twin, or if Python changes.
     """
-    unprotected = _difference(lock, installed, earlier, damaged, kept=())
+    unprotected = _difference(lock, installed, earlier, damaged, unwanted, kept=())
     own = own_builds.find(installed, earlier, index, unprotected.uninstall)
     kept = {name for name in own if name not in named and not own_builds.is_part_of_stack(name, lock)}
     kept -= {name for name in own if name in damaged and installed.wheels[name].mixed}
     kept -= replaced_twins(lock).keys() | sharing_files(kept, set(unprotected.uninstall))
     if _python_changes(lock, installed):
         kept.clear()
-    found = _difference(lock, installed, earlier, damaged, kept)
+    found = _difference(lock, installed, earlier, damaged, unwanted, kept)
     warnings = []
     for name in sorted(own.intersection(unprotected.uninstall)):
         version = installed.wheels[name].version
@@ -83,7 +90,14 @@ def plan_changes(
             warnings.append(f"{name} {version} is your own build, and stays. The lock cannot rebuild it elsewhere.")
         else:
             warnings.append(f"{name} {version} is your own build, and must go. Its files are set aside, not deleted.")
-    return replace(found, own_builds=own, warnings=tuple(warnings))
+    return replace(found, own_builds=own, warnings=tuple(warnings), versions=_versions(found, installed))
+
+
+def _versions(changes: Changes, installed: Installed) -> tuple[tuple[str, str | None, str | None], ...]:
+    before = {name: installed.records[name].version for name in changes.unlink}
+    before |= {name: installed.wheels[name].version for name in changes.uninstall}
+    after = {package.name: package.version for package in changes.add}
+    return tuple((name, before.get(name), after.get(name)) for name in sorted({*before, *after}))
 
 
 def _refuse_overwriting(name: str, installed: Installed, found: Changes) -> None:
@@ -95,10 +109,15 @@ def _refuse_overwriting(name: str, installed: Installed, found: Changes) -> None
 
 
 def _difference(
-    lock: Lock, installed: Installed, earlier: Lock | None, damaged: Collection[str], kept: Collection[str]
+    lock: Lock,
+    installed: Installed,
+    earlier: Lock | None,
+    damaged: Collection[str],
+    unwanted: Collection[str],
+    kept: Collection[str],
 ) -> Changes:
     """Return the changes that lead to `lock` and leave the `kept` wheels alone."""
-    uninstall = _wheels_to_uninstall(lock, installed, earlier, damaged, kept)
+    uninstall = _wheels_to_uninstall(lock, installed, earlier, damaged, unwanted, kept)
     # Uninstalling a wheel also deletes files of the conda package that it was installed over.
     overwritten = uninstall | _framework_names(lock) if uninstall & _framework_names(lock) else uninstall
     overwritten = overwritten | sharing_files(by_pip_name(lock), uninstall)
@@ -137,16 +156,25 @@ def _difference(
 
 
 def _wheels_to_uninstall(
-    lock: Lock, installed: Installed, earlier: Lock | None, damaged: Collection[str], kept: Collection[str]
+    lock: Lock,
+    installed: Installed,
+    earlier: Lock | None,
+    damaged: Collection[str],
+    unwanted: Collection[str],
+    kept: Collection[str],
 ) -> set[str]:
-    """Return the wheels to remove or replace. A wheel whose name neither lock has is the user's, and stays."""
+    """Return the wheels to remove or replace."""
     wanted = {package.name: package.version for package in lock.managed_by("pip")}
     framework_names = _framework_names(lock)
     managed = {*wanted, *framework_names, *replaced_twins(lock)}
     managed.update(filter(None, map(pip_name, filter(is_python_package, lock.managed_by("conda")))))
-    if earlier:
-        managed.update(package.name for package in earlier.managed_by("pip"))
+    dropped = {*unwanted, *(package.name for package in earlier.managed_by("pip"))} if earlier else set(unwanted)
+    dropped -= managed
     new_python = _python_changes(lock, installed)
+    if not new_python:
+        outside_the_lock = (installed.wheels.keys() - managed - dropped).union(kept)
+        dropped -= _required_by(outside_the_lock, installed, among=dropped)
+    managed |= dropped
     uninstall = set()
     for name in managed.intersection(installed.wheels).difference(kept):
         if new_python or name in damaged or wanted.get(name) != installed.wheels[name].version:
@@ -157,6 +185,19 @@ def _wheels_to_uninstall(
     # The same goes for a GPU wheel and its CPU twin, whichever manager installed the one that is removed.
     leaving = uninstall | _leaving_conda_packages(lock, installed)
     return uninstall | sharing_files(managed.intersection(installed.wheels), leaving)
+
+
+def _required_by(wheels: Collection[str], installed: Installed, among: Collection[str]) -> set[str]:
+    """Return those of `among` that some wheels require, directly or through others of `among`."""
+    found: set[str] = set()
+    waiting = list(wheels)
+    while waiting:
+        for name in installed.wheels[waiting.pop()].requires:
+            # A framework that the plan replaces would clash with its successor.
+            if name in among and name in installed.wheels and name not in found and not framework_of(name):
+                found.add(name)
+                waiting.append(name)
+    return found
 
 
 def _leaving_conda_packages(lock: Lock, installed: Installed) -> set[str]:

@@ -23,9 +23,7 @@ def snapshot(
     python = installed.records.get("python")
     if not python:
         raise Refusal(Cause.BAD_INPUT, "That environment has no Python, so it has no stack to lock.")
-    # The earlier lock has the addresses that the files came from, where conda may have only a cache's or a folder's.
-    known = {(p.manager, p.name, p.version, p.build): p for p in (earlier.packages if earlier else ())}
-    packages = [known.get(("conda", r.name, r.version, r.build)) or to_package(r) for r in installed.records.values()]
+    packages = conda_packages(installed, earlier)
     target = Target(python.subdir, python.version, machines[0].glibc)
     wheels = _locate_wheels(installed, earlier, index, target)
     packages += filter(None, wheels.values())
@@ -35,6 +33,12 @@ def snapshot(
     else:
         lock = Lock(python.subdir, tuple(channels), tuple(packages), (), tuple(machines))
     return with_facts(with_stacks(lock)), [name for name, package in wheels.items() if not package]
+
+
+def conda_packages(installed: Installed, earlier: Lock | None) -> list[Package]:
+    # The earlier lock has the addresses that the files came from, where conda may have only a cache's or a folder's.
+    known = {(p.manager, p.name, p.version, p.build): p for p in (earlier.packages if earlier else ())}
+    return [known.get(("conda", r.name, r.version, r.build)) or to_package(r) for r in installed.records.values()]
 
 
 def _locate_wheels(

@@ -6,14 +6,27 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from ..catalogue.frameworks import framework_of
-from ..catalogue.packages import is_another_project
-from ..model import Lock, Request, RequestEntry
+from ..catalogue.packages import is_another_project, project_name
+from ..model import Lock, Manager, Request, RequestEntry
 from ..solver.request import Item, items_of, parse
 
 
 def with_entries(request: Request, entries: Iterable[RequestEntry]) -> Request:
     """Add entries. conda specs stay in front of wheel requirements."""
     return replace(request, entries=tuple(sorted([*request.entries, *entries], key=lambda entry: entry.manager)))
+
+
+def with_replacing(request: Request, entries: Iterable[RequestEntry]) -> Request:
+    """Add entries, each in the place of any earlier one for the same package."""
+    added = {_key(item): item.entry for item in parse(Request(tuple(entries))).items}
+    kept = [item.entry for item in parse(request).items if _key(item) not in added]
+    return with_entries(replace(request, entries=tuple(kept)), added.values())
+
+
+def with_missing(request: Request, entries: Iterable[RequestEntry]) -> Request:
+    """Add the entries for packages that the request does not name yet."""
+    named = set(map(_key, parse(request).items))
+    return with_replacing(request, [e.entry for e in parse(Request(tuple(entries))).items if _key(e) not in named])
 
 
 def with_default_packages(request: Request, defaults: Sequence[str], named: Collection[str]) -> Request:
@@ -59,15 +72,63 @@ def for_install(earlier: Request, new: Request, installed_companions: Sequence[R
     return with_entries(merged, new.entries)
 
 
+def for_repair(request: Request, damaged: Collection[str], lock: Lock | None) -> Request:
+    """Drop the limits that plain conda commands put on damaged packages. Those in the lock's request stay."""
+    locked = lock.request.specs if lock else ()
+    entries = []
+    for item in parse(request).items:
+        is_suspect = item.spec is not None and item.name in damaged and item.text not in locked
+        entries.append(replace(item.entry, text=item.name) if is_suspect else item.entry)
+    return replace(request, entries=tuple(entries))
+
+
+def for_update(request: Request, names: Collection[str]) -> Request:
+    """Keep every limit. A wheel that is named no longer prefers the versions of its framework's time."""
+    entries = [
+        replace(item.entry, dated=False) if item.project in names else item.entry for item in parse(request).items
+    ]
+    return replace(request, entries=tuple(entries), default_framework=False)
+
+
+def for_removal(request: Request, packages: Collection[tuple[Manager, str]], frameworks: Collection[str]) -> Request:
+    """Take out some packages, and some frameworks. The limits on CUDA and cuDNN go with the last framework."""
+    parsed = parse(request)
+    is_last = bool(frameworks) and all(each.name in frameworks for each in parsed.frameworks)
+    wheel_names = {project_name(name, manager) for manager, name in packages if not is_another_project(name)}
+    wheel_names |= {name for manager, name in packages if manager == "pip"}
+
+    def goes(item: Item) -> bool:
+        if item.role == "framework" and item.framework:
+            return item.framework.name in frameworks
+        if item.role in ("cuda", "cudnn") and is_last:
+            return True
+        return (
+            ("conda", item.name) in packages if item.spec and item.role != "companion" else item.project in wheel_names
+        )
+
+    return replace(
+        request,
+        entries=tuple(item.entry for item in parsed.items if not goes(item)),
+        default_framework=False,
+        frameworks=tuple(name for name in request.frameworks if name not in frameworks),
+        from_source=tuple(name for name in request.from_source if name not in wheel_names),
+    )
+
+
 def _key(item: Item) -> tuple[str, bool]:
     """Return a key that is equal for the entries of one package. conda's `graphviz` is not the wheel `graphviz`."""
     return item.key, item.spec is not None and is_another_project(item.name)
 
 
+def with_stack(lock: Lock) -> Request:
+    """Return a lock's request, with the frameworks that it came to."""
+    names = (*lock.request.frameworks, *(stack.name for stack in lock.stacks))
+    return replace(lock.request, frameworks=tuple(dict.fromkeys(names)))
+
+
 def for_relock(lock: Lock, *, cpu: bool, nvcc: bool) -> Request:
     """Return a lock's own request, to be solved again with no project files."""
-    # Only a project's files say where a source requirement comes from.
-    return replace(lock.request, cpu=cpu, nvcc=lock.request.nvcc or nvcc, from_source=())
+    return replace(lock.request, cpu=cpu, nvcc=lock.request.nvcc or nvcc)
 
 
 def with_inherited(lock: Lock, earlier: Lock) -> Lock:

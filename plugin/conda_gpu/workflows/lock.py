@@ -10,7 +10,7 @@ from ..catalogue import packages
 from ..catalogue.cuda import runtime_of
 from ..catalogue.frameworks import framework_of
 from ..conda_api.installed import read_installed
-from ..environment.snapshot import snapshot
+from ..environment.differences import in_words
 from ..errors import Alternative, Cause, Refusal
 from ..explain import machines as naming
 from ..explain.conflicts import clause
@@ -21,39 +21,70 @@ from ..projects import indexes
 from ..projects.inputs import Inputs, read_inputs
 from ..wheels.routing import Routes
 from . import baselines, edits, lockfiles
+from .existing import with_inherited
 from .groups import Group, plan_groups, with_wheels_read
 from .lock_writing import Destination, Written, write
 from .machines import distinct
 from .options import Options
 from .planning import Baseline, Plan
 from .sources import check_templates, planner_for
+from .standing import examine, on_index
 
 
 @dataclass(frozen=True)
 class LockRequest:
     inputs: Inputs
     machines: tuple[Machine, ...]
+    #: The locks whose own request this is, in place of a command line's. What they have besides packages is kept.
+    stored: tuple[Lock, ...] = ()
 
 
 def complete(inputs: Inputs, options: Options, destination: Destination) -> LockRequest:
     """Take the specs and the machines that the command line leaves out from the lock that is there."""
     locks = destination.earlier_locks
     recorded = tuple(machine for lock in locks for machine in lock.machines)
+    stored: Sequence[Lock] = ()
     if recorded and not (inputs.request.entries or inputs.project):
         inputs = _recorded_inputs(locks[0], inputs.request)
+        stored = () if locks[0].origin else locks
     cpu = inputs.request.cpu
     if options.machines.are_given or not recorded or cpu != (not recorded[0].gpus):
         recorded = options.machines.read(need_gpu=not cpu)
-    return LockRequest(inputs, recorded)
+    return LockRequest(inputs, recorded, tuple(stored))
+
+
+def from_other_lock(path: Path, inputs: Inputs, options: Options) -> LockRequest:
+    """Lay the command line's specs over the whole request of a lock, for the command line's machines."""
+    if inputs.project:
+        raise Refusal(Cause.BAD_INPUT, "--from takes the request from a lock. Give no -f or --template with it.")
+    locks = lockfiles.read(path)
+    if not locks[0].machines:
+        specs = Alternative("Give its packages as specs instead.")
+        raise Refusal(
+            Cause.BAD_INPUT, f"{path} was written by another tool, and does not say what was asked for.", [specs]
+        )
+    machines = options.machines.read(need_gpu=not inputs.request.cpu)
+    lock = _of_platform(locks, machines[0].platform)
+    request = edits.for_install(edits.with_stack(lock), inputs.request)
+    for warning in lockfiles.staleness_warnings(path, lock):
+        options.console.warn(warning)
+    return LockRequest(Inputs(request), machines, (lock,))
 
 
 def lock_request(
     request: LockRequest, options: Options, destination: Destination, update: Sequence[str] | None
 ) -> Written:
     """Solve and write. `update` names the packages whose versions may move. An empty list stands for all."""
-    locks = destination.earlier_locks
+    stored = request.stored
+    locks = stored or destination.earlier_locks
+    for path, (first, *_) in destination.earlier.items():
+        for warning in lockfiles.staleness_warnings(path, first):
+            options.console.warn(warning)
     check_templates(request.inputs, request.machines)
     with planner_for(request.inputs, options, locks) as planner:
+        for lock in stored:
+            # Some wheels may have come from an address or an index that only a project's files name.
+            planner.index.remember([package for package in lock.managed_by("pip") if package.name in lock.tied])
         free = _known_names(update or (), locks)
 
         def baseline_for(group: Group) -> Baseline | None:
@@ -64,6 +95,10 @@ def lock_request(
             return baselines.of_lock(serving_most, free)
 
         groups = with_wheels_read(planner, lambda: plan_groups(planner, request.inputs, request.machines, baseline_for))
+        if stored:
+            groups = [
+                [with_inherited(plan, _of_platform(stored, plan.lock.platform)) for plan in each] for each in groups
+            ]
         return write(groups, destination, planner.index, replace_other_requests=True)
 
 
@@ -74,7 +109,9 @@ def lock_environment(prefix: Path, options: Options, destination: Destination, *
     else:
         machines = options.machines.read(need_gpu=not cpu)
     with indexes.open_index(options.index_url, options.vendor_index, destination.earlier_locks, Routes()) as index:
-        lock, left_out = snapshot(read_installed(prefix), earlier, distinct(machines), index)
+        installed = read_installed(prefix)
+        found = examine(installed, earlier, on_index(index, installed, earlier, machines[0].glibc))
+        lock, left_out = found.as_lock(distinct(machines), index)
         if left_out:
             warnings.append(f"Left out, since the wheel index does not have them: {', '.join(left_out)}.")
         for machine in lock.machines:
@@ -93,12 +130,18 @@ def check(request: LockRequest, destination: Destination) -> None:
         raise Refusal(Cause.LOCK_OUTDATED, f"The lock is out of date: {'; '.join(problems)}.", [again])
 
 
+def _of_platform(locks: Sequence[Lock], platform: str) -> Lock:
+    return next((lock for lock in locks if lock.platform == platform), locks[0])
+
+
 def _outdated(request: LockRequest, destination: Destination) -> Iterator[str]:
     if not destination.earlier:
         yield f"there is no {destination.path}"
         return
     asked = _origin(request.inputs.origin, request.inputs.request)
     for path, (lock, *_) in destination.earlier.items():
+        if changed := lockfiles.changed_since(path, lock):
+            yield f"in its environment, {in_words(changed)}"
         made = _origin(lock.origin, lock.request)
         files = [*made.templates, *(Path(file).name for file in made.files)]
         if _command_line(made) != _command_line(asked):

@@ -8,10 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import lockfile
-from ..errors import Alternative, Cause, Refusal
+from ..conda_api import prefixes
+from ..conda_api.installed import read_installed
+from ..environment import differences
+from ..environment.differences import Difference
+from ..errors import Alternative, Cause, Refusal, as_typed, request_as_typed
 from ..facts.locks import with_facts, with_serves, with_stacks
 from ..inputs.text import read_text
 from ..model import Lock
+from ..solver.request import parse
 from ..storage import atomic_write
 
 
@@ -36,6 +41,43 @@ def of_environment(prefix: Path) -> tuple[Lock | None, list[str]]:
         raise
     except Refusal as damaged:
         return None, [f"{damaged.message} What is installed is used instead."]
+
+
+def changed_since(path: Path, lock: Lock) -> list[Difference]:
+    """If `path` is an environment's own lock, return how that environment differs from it."""
+    prefix = _environment_of(path)
+    return differences.between(lock, read_installed(prefix)) if prefix else []
+
+
+def staleness_warnings(path: Path, lock: Lock) -> list[str]:
+    """Warn if `path` is an environment's own lock, and pip or another tool has changed that environment since."""
+    prefix = _environment_of(path)
+    try:
+        changed = changed_since(path, lock)
+    except Refusal as unreadable:
+        return [f"{path} may be out of date. {unreadable.message}"]
+    if not (prefix and changed):
+        return []
+    command = f"conda gpu-lock {prefixes.as_option(prefix)}"
+    what = differences.in_words(changed)
+    return [f"{path} is out of date. In its environment, {what}. To lock that as it stands: {command}"]
+
+
+def _environment_of(path: Path) -> Path | None:
+    parts = path.resolve().parts
+    depth = len(lockfile.LOCK_PATH.parts)
+    prefix = Path(*parts[:-depth])
+    return prefix if parts[-depth:] == lockfile.LOCK_PATH.parts and (prefix / "conda-meta").is_dir() else None
+
+
+def relock_command(name: str, lock: Lock, specs: Sequence[str], pip: Sequence[str]) -> str:
+    """Return the command that locks all of a file's request again, with the `specs` and `pip` that solve here."""
+    if not lock.machines:  # Another tool's lock has no request.
+        return f"conda gpu-lock {request_as_typed(specs, pip)}"
+    # Naming a framework drops the stored limits on Python and CUDA, so those are always repeated.
+    unchanged = {item.text for item in parse(lock.request).of("other")}
+    typed = request_as_typed(*([text for text in texts if text not in unchanged] for texts in (specs, pip)))
+    return f"conda gpu-lock {as_typed(['--from', name])} {typed}".strip()
 
 
 def earlier(output: Path) -> dict[Path, tuple[Lock, ...]]:

@@ -6,7 +6,7 @@ import hashlib
 import json
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -49,7 +49,12 @@ def install(prefix: Path, lock: Lock, own_builds: Collection[str] = ()) -> None:
     record = Record(names, tuple(conda_holds(lock)), lock.platform.startswith("win-"), _lock_digest(prefix))
     apply(prefix, record)
     texts.write(prefix / CONSTRAINTS_PATH, "".join(f"{line}\n" for line in pip_constraints(lock, own_builds)))
-    texts.write(prefix / RECORD_PATH, json.dumps({"format": FORMAT, **asdict(record)}, indent=1) + "\n")
+    _write(prefix, record)
+
+
+def accept_lock(prefix: Path, record: Record) -> None:
+    """Take note that the environment's lock was written again. The holds stay as they are."""
+    _write(prefix, replace(record, lock_sha256=_lock_digest(prefix)))
 
 
 def own_files(prefix: Path, *, windows: bool) -> list[Path]:
@@ -103,6 +108,10 @@ def spec_of(hold: Hold) -> MatchSpec:
     if hold.build:
         return MatchSpec(name=hold.name, version=hold.versions, build=hold.build)
     return MatchSpec(name=hold.name, version=hold.versions)
+
+
+def _write(prefix: Path, record: Record) -> None:
+    texts.write(prefix / RECORD_PATH, json.dumps({"format": FORMAT, **asdict(record)}, indent=1) + "\n")
 
 
 def _recorded_holds(prefix: Path) -> tuple[Hold, ...]:

@@ -1,0 +1,108 @@
+"""Keeps every lock that an environment has had, as numbered revisions.
+
+A revision is a whole lockfile. Its first line is a comment with a summary, so that a listing parses no YAML.
+"""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from conda.base.context import context
+
+from .. import lockfile
+from ..facts.locks import with_serves
+from ..model import Lock
+from ..storage import atomic_write
+from .changing.clearing import REVISIONS
+from .changing.journal import Journal
+
+#: Stands in place of the command for a state that was found, and that no command of ours or conda's made.
+FOUND = "found"
+_MARK = b"# conda-gpu revision: "
+_NAME = re.compile(r"(\d{1,9})-conda-lock\.yml", re.ASCII)
+
+
+class Summary(msgspec.Struct, frozen=True):
+    #: Local time, to the second.
+    date: str
+    #: The conda subcommand, such as `gpu-update` or `install`. Its arguments are left out, as they may hold secrets.
+    command: str
+    #: The version of each package by `MANAGER:NAME`. A conda package's build follows after a space.
+    packages: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Revision:
+    number: int
+    path: Path
+    #: None if the file's first line is damaged.
+    summary: Summary | None
+
+
+def paths(prefix: Path) -> dict[int, Path]:
+    """Return the file of each revision by its number, oldest first."""
+    found = {}
+    for path in (prefix / REVISIONS).glob("*.yml"):
+        if name := _NAME.fullmatch(path.name):
+            found[int(name[1])] = path
+    return dict(sorted(found.items()))
+
+
+def read_all(prefix: Path) -> list[Revision]:
+    return [Revision(number, path, _summary(path)) for number, path in paths(prefix).items()]
+
+
+def versions(lock: Lock) -> dict[str, str]:
+    """Return a lock's packages as a summary has them."""
+    found = {f"{each.manager}:{each.name}": f"{each.version} {each.build or ''}".strip() for each in lock.packages}
+    return dict(sorted(({f"pip:{each.name}": "source" for each in lock.deferred if each.name} | found).items()))
+
+
+def keep(journal: Journal, lock: Lock, unrecorded: Lock | None) -> None:
+    """Write the revisions for a change that has just written the environment's lock."""
+    files = new_files(journal.prefix, lock, unrecorded)
+    with journal.writing(map(journal.tree.relative, files)):
+        write(files)
+
+
+def new_files(prefix: Path, lock: Lock, unrecorded: Lock | None) -> dict[Path, bytes]:
+    """Return the revision of `lock`, which the environment has just been given, after that of an `unrecorded` state."""
+    states = [(lock, str(context._argparse_args.get("cmd")), (prefix / lockfile.LOCK_PATH).read_bytes())]
+    if unrecorded:
+        states.insert(0, (unrecorded, FOUND, lockfile.dumps([with_serves(unrecorded)]).encode()))
+    earlier = paths(prefix)
+    number = max(earlier, default=-1)
+    latest = _lock_text(earlier[number]) if earlier else None
+    files = {}
+    for state, command, text in states:
+        if text == latest:
+            continue
+        number += 1
+        latest = text
+        summary = msgspec.json.encode(Summary(time.strftime("%Y-%m-%d %H:%M:%S"), command, versions(state)))
+        files[prefix / REVISIONS / f"{number}-conda-lock.yml"] = _MARK + summary + b"\n" + text
+    return files
+
+
+def write(files: Mapping[Path, bytes]) -> None:
+    for path, content in files.items():
+        with atomic_write(path) as draft:
+            draft.write_bytes(content)
+
+
+def _summary(path: Path) -> Summary | None:
+    with suppress(OSError, UnicodeError, msgspec.DecodeError), path.open("rb") as file:
+        return msgspec.json.decode(file.readline(lockfile.SIZE_LIMIT).removeprefix(_MARK), type=Summary)
+    return None
+
+
+def _lock_text(path: Path) -> bytes | None:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(lockfile.SIZE_LIMIT).partition(b"\n")[2]
+    return None
