@@ -16,6 +16,8 @@ from .code import Code
 
 #: The names under which nearly all code imports these.
 _SHORT = {"tensorflow": "tf", "numpy": "np"}
+#: These are quoted before other names that ended with them, since they decide whether the code can be ported.
+_HARD_TO_REPLACE = ("tensorflow.contrib",)
 _TITLES = {"python": "Python", "numpy": "NumPy", "scipy": "SciPy", "pillow": "Pillow"}
 _OPPOSITE = {"<": ">=", ">=": "<", "!=": ""}
 
@@ -48,7 +50,7 @@ def title(package: str) -> str:
 
 
 def of_code(code: Code) -> Iterator[Limit]:
-    for use in code.uses:
+    for use in sorted(code.uses, key=lambda use: not use.name.startswith(_HARD_TO_REPLACE)):
         row = python_names.row_of(use.name)
         # A project's own parser.py is not the module that Python once had.
         if row and not (row.package == "python" and use.top in code.own_names):

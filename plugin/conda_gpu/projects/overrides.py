@@ -9,7 +9,7 @@ from itertools import islice
 from ..catalogue.frameworks import Build, Framework
 from ..catalogue.ranges import order
 from ..conflicts import UNSUPPORTED, Conflict
-from ..errors import Alternative, Refusal, as_typed
+from ..errors import Alternative, Cause, Refusal, as_typed
 from ..explain.alternatives import summary
 from ..model import Request
 from ..solver.problem import Outcome
@@ -34,9 +34,17 @@ def lines_at_fault(failed: ProjectOutcome, conflict: Conflict) -> list[str]:
     lines = [f"{each.entry.name} is asked for in {each.entry.place}." for each in blamed[:3]]
     for limit in failed.context.limits:
         is_of_stack = item_of(limit.package).role != "other"
-        if limit.package in conflict.packages or (is_of_stack and not conflict.packages):
+        is_blamed = limit in failed.context.narrowing and limit.package in conflict.packages
+        if is_blamed or (is_of_stack and not conflict.packages):
             lines.append(f"{limit.why}.")
     return list(dict.fromkeys(lines))
+
+
+def other_card(failed: ProjectOutcome, conflict: Conflict) -> list[Alternative]:
+    """Advise an older card, where it is the code that needs a release from before this one."""
+    if conflict.cause is Cause.CARD_TOO_NEW and any(item_of(each.package).framework for each in failed.context.limits):
+        return [Alternative("To run the code as it is, use a card of its time. --gpu NAME plans for one.")]
+    return []
 
 
 def nearest_override(context: Context, failed: ProjectOutcome, edit: Edit) -> list[Alternative]:

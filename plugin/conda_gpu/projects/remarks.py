@@ -38,8 +38,17 @@ def reasons(solved: ProjectOutcome, others: Iterable[Reason]) -> tuple[Reason, .
         name: Reason(name, planned[limits[0].package], "; ".join(limit.why for limit in limits))
         for name, limits in by_name.items()
     }
-    rows = [replace(row, why=own.pop(row.name).why) if row.name in own else row for row in others]
-    return (*rows, *own.values())
+    rows = []
+    for row in others:
+        # The solver would quote the limit as if it were a spec that the user wrote.
+        cause = next((each for each in own.values() if f"goes with {each.name}" in row.why), None)
+        if row.name in own:
+            rows.append(own[row.name])
+        elif cause:
+            rows.append(replace(row, why=f"the newest that goes with {cause.name} {cause.version}"))
+        else:
+            rows.append(row)
+    return (*rows, *(row for row in own.values() if row not in rows))
 
 
 def advice(lock: Lock, solved: ProjectOutcome) -> Iterator[str]:
