@@ -169,7 +169,7 @@ def test_a_lock_states_the_hardware_that_it_serves():
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ('{"format": 1, "specs"', '{"format": 5, "specs"', "newer format"),
+        ('{"format": 1, "specs"', '{"format": 6, "specs"', "newer format"),
         ("version: 1\n", "version: 2\n", "newer format"),
         ('[{"format": 1, "platform"', '[{"format": 2, "platform"', "Update conda-gpu"),
         ("name: einops", "name: --index-url", "no package name"),

@@ -14,6 +14,8 @@ from ..documents import to_document
 from ..environment.changes import Changes
 from ..environment.space import DiskUse
 from ..facts.locks import gpu_packages, gpu_wheels
+from ..model import Lock
+from ..scrubbing import scrubbed
 from ..workflows.planning import Plan
 from . import machines, output
 
@@ -33,12 +35,36 @@ def plan_document(plan: Plan, changes: Changes) -> dict[str, Any]:
         "added": sorted(package.name for package in changes.add),
         "removed": sorted({*changes.unlink, *changes.uninstall}),
         **({"disk_bytes": plan.disk.total} if plan.disk else {}),
-        **({"deferred": list(map(str, lock.deferred))} if lock.deferred else {}),
+        **_sources(lock),
         **({"unread": list(plan.unread)} if plan.unread else {}),
         "reasons": [str(reason) for reason in plan.reasons],
         "advice": list(plan.advice),
         "warnings": list(plan.warnings),
     }
+
+
+def _sources(lock: Lock) -> dict[str, Any]:
+    """Describe what is built from source, and the compilers that build it."""
+    as_asked = list(map(str, lock.deferred))
+    builds = []
+    for package in lock.sources:
+        recipe = package.recipe
+        assert recipe
+        as_asked.append(str(recipe.source) or f"{package.name}=={package.version}")
+        builds.append(
+            {
+                "name": package.name,
+                "version": package.version,
+                "source": scrubbed(recipe.source.location or package.url),
+                "editable": recipe.source.editable,
+                "sha256": package.sha256,
+                "commit": recipe.commit,
+                "compiles": recipe.compiles,
+            }
+        )
+    toolchain = [{"name": each.name, "version": each.version, "build": each.build} for each in lock.toolchain]
+    parts = {"deferred": as_asked, "builds": builds, "toolchain": toolchain}
+    return {key: value for key, value in parts.items() if value}
 
 
 def _gpu_packages(plan: Plan) -> list[dict[str, Any]]:

@@ -39,6 +39,13 @@ def activated(prefix: Path) -> dict[str, str]:
     return variables
 
 
+def after_script(script: Path, variables: dict[str, str]) -> dict[str, str]:
+    """Return the variables as a script of the system's shell leaves them. If it fails, they are unchanged."""
+    with suppress(OSError, ValueError, subprocess.TimeoutExpired):
+        return _run_scripts([str(script)], variables)
+    return variables
+
+
 def _run_scripts(scripts: list[str], variables: dict[str, str]) -> dict[str, str]:
     """Run activation scripts in a shell that starts with `variables`, and return the variables that it ends with."""
     with tempfile.TemporaryDirectory() as folder:

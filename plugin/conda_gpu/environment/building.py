@@ -51,7 +51,8 @@ def build(
     with site.changing(ownership) as journal:
         if existed and not changes.in_place:
             clear(journal, ownership)
-        _install_packages(journal, layout, fetched)
+        install_packages(journal, layout, fetched)
+        checkouts.add(journal, fetched.checkouts)
         _wire(journal, layout, changes)
         brought_along = _install_sources(journal, layout, fetched)
         _lock_and_guard(journal, layout, changes)
@@ -68,7 +69,7 @@ def build(
     return verdict
 
 
-def _install_packages(journal: Journal, layout: Layout, fetched: Fetched) -> None:
+def install_packages(journal: Journal, layout: Layout, fetched: Fetched) -> None:
     changes = fetched.changes
 
     @contextmanager

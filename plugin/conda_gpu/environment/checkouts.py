@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+import shutil
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from urllib.parse import parse_qs, urldefrag
 
 from packaging.utils import canonicalize_name
 
 from ..model import Deferred
 from .changing.journal import Journal
+
+
+def add(journal: Journal, clones: Mapping[str, Path]) -> None:
+    """Copy each package's clone into the environment. A checkout that is in the way is set aside."""
+    for name, clone in clones.items():
+        journal.remove_folder(f"src/{name}")
+        with journal.watching(exclusive=[f"src/{name}"]):
+            shutil.copytree(clone, journal.prefix / "src" / name, symlinks=True, dirs_exist_ok=True)
 
 
 def prepare(

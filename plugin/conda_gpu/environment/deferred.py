@@ -40,7 +40,7 @@ def install_deferred(layout: Layout, deferred: Sequence[Deferred], settings: Ind
     An isolated build gets the tools that it declares. A build without isolation sees the installed framework.
     """
     # Compilers' packages set their flags on activation.
-    variables = pip_variables(layout, activated(layout.prefix)) | _index_variables(settings, offline)
+    variables = pip_variables(layout, activated(layout.prefix)) | index_variables(settings, offline)
     if layout.lock.request.nvcc:
         variables["CUDA_HOME"] = str(layout.conda_libraries.parent)
     variables["PATH"] = os.pathsep.join([str(layout.python.parent), variables.get("PATH", "")])
@@ -132,7 +132,7 @@ def _limits(lock: Lock) -> list[str]:
     return limits
 
 
-def _index_variables(settings: IndexSettings, offline: bool) -> dict[str, str]:
+def index_variables(settings: IndexSettings, offline: bool) -> dict[str, str]:
     """Return the plan's index settings as variables. Unlike options, these also reach the pip of an isolated build."""
     variables = {
         "PIP_INDEX_URL": settings.index_url,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..conda_api import installer, progress
@@ -24,6 +24,8 @@ class Fetched:
     wheels: Mapping[str, Unpacked | Path]
     #: The index settings with which pip installs the deferred requirements.
     index: IndexSettings
+    #: The clones to copy into the environment, for the editable repositories with these names.
+    checkouts: Mapping[str, Path] = field(default_factory=dict)
 
 
 def download_size(packages: Sequence[Package], index: WheelIndex) -> int:
@@ -45,11 +47,18 @@ def check_addresses(packages: Sequence[Package], index: WheelIndex) -> None:
 
 
 def _is_cached(package: Package, index: WheelIndex) -> bool:
+    if package.is_direct_source:
+        return True  # Planning or building fetches it.
     return bool(installer.cached(package) if package.manager == "conda" else is_cached(index, package))
 
 
 def fetch(lock: Lock, changes: Changes, index: WheelIndex) -> Fetched:
-    """Download the files from the addresses in `changes`. The returned lock gains their hashes, and keeps its URLs."""
+    """Download the files from the addresses in `changes`. The returned lock gains their hashes, and keeps its URLs.
+
+    Sources are left to their builds.
+    """
+    sources = tuple(package for package in changes.add if package.recipe)
+    changes = replace(changes, add=tuple(package for package in changes.add if not package.recipe))
     check_present([each for each in lock.deferred if each not in changes.settled])
     check_addresses(changes.add, index)
     added = {package.name for package in changes.added("pip")}
@@ -68,7 +77,7 @@ def fetch(lock: Lock, changes: Changes, index: WheelIndex) -> Fetched:
     wheels += fetch_wheels([package for package in unhashed if not package.sha256], index)[0]
     done = {(package.manager, package.name): package for package in (*conda, *wheels)}
     packages = tuple(replace(done.get((p.manager, p.name), p), url=p.url) for p in lock.packages)
-    add = tuple(done[package.manager, package.name] for package in changes.add)
+    add = (*(done[package.manager, package.name] for package in changes.add), *sources)
     return Fetched(replace(lock, packages=packages), replace(changes, add=add), files, index.settings)
 
 

@@ -31,11 +31,15 @@ def locate_files(lock: Lock, beside: Path, index: WheelIndex) -> tuple[Package, 
         on_channels = _on_channels(absent)
         target = Target(lock.platform, lock.python, lock.machines[0].glibc)
         index.prefetch(
-            p.name for p in lock.managed_by("pip") if not _place(beside, p).is_file() and not is_cached(index, p)
+            p.name
+            for p in lock.managed_by("pip")
+            if not (p.is_direct_source or _carried(beside, p) or _place(beside, p).is_file() or is_cached(index, p))
         )
         for package in lock.packages:
-            local = _place(beside, package)
-            if local.is_file():
+            local = _carried(beside, package) or _place(beside, package)
+            if package.is_direct_source and not _carried(beside, package):
+                pass  # No index or folder of downloads has it.
+            elif local.is_file():
                 package = replace(package, url=local.resolve().as_uri(), size=local.stat().st_size)
             elif package.manager == "pip":
                 package = package if is_cached(index, package) else _on_index(package, index, target)
@@ -43,6 +47,24 @@ def locate_files(lock: Lock, beside: Path, index: WheelIndex) -> tuple[Package, 
                 package = on_channels.get(package.name, package)
             found.append(package)
     return tuple(found)
+
+
+def on_own_channels(packages: Sequence[Package], platform: str) -> list[Package]:
+    """Return conda packages, each with its address on the configured channels if they have the same file."""
+    with settings.targeting(platform, None, None):
+        found = _on_channels([package for package in packages if not installer.cached(package)])
+    return [found.get(package.name, package) for package in packages]
+
+
+def built_folder(folder: Path, sha256: str) -> Path:
+    """Return where a folder of downloads keeps the build whose wheel has this hash."""
+    return folder / "built" / sha256[:16]
+
+
+def _carried(folder: Path, package: Package) -> Path | None:
+    if not (package.recipe and package.recipe.carried):
+        return None
+    return next(built_folder(folder, package.recipe.carried).glob("*.whl"), None)
 
 
 def download_to_folder(lock: Lock, packages: Sequence[Package], folder: Path, index: WheelIndex) -> Lock:
@@ -67,7 +89,7 @@ def download_to_folder(lock: Lock, packages: Sequence[Package], folder: Path, in
         raise Refusal(Cause.DOWNLOAD_FAILED, f"Could not fill {folder}: {error}") from None
     complete = []
     for package in lock.packages:
-        saved = hashed[package.manager, package.name]
+        saved = hashed.get((package.manager, package.name), package)
         complete.append(replace(package, sha256=saved.sha256, md5=saved.md5))
     return replace(lock, packages=tuple(complete))
 

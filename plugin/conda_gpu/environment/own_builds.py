@@ -23,12 +23,20 @@ def find(installed: Installed, earlier: Lock | None, index: WheelIndex, among: C
     """Return the wheels that came from a folder or an address, and the wheels in `among` that no index has."""
     locked = {(package.name, package.version) for package in earlier.managed_by("pip")} if earlier else set()
     built_by_us = {each.name for each in earlier.deferred} if earlier else set()
+    if earlier:
+        built_by_us |= {each.name for each in earlier.sources if _is_installed(each, installed)}
     wheels = {name: wheel for name, wheel in installed.wheels.items() if name not in built_by_us}
     direct = {name for name, wheel in wheels.items() if wheel.direct}
     unknown = [name for name, wheel in wheels.items() if name in among and (name, wheel.version) not in locked]
     unknown = [name for name in unknown if name not in direct]
     index.prefetch(unknown)
     return frozenset(direct | {name for name in unknown if not _is_published(name, wheels[name].version, index)})
+
+
+def _is_installed(source: Package, installed: Installed) -> bool:
+    """Tell whether a source's version is there. Its build may have added a label, such as +cu126."""
+    wheel = installed.wheels.get(source.name)
+    return wheel is not None and wheel.version.partition("+")[0] == source.version.partition("+")[0]
 
 
 def is_part_of_stack(name: str, lock: Lock) -> bool:

@@ -8,6 +8,9 @@ from pathlib import Path
 
 from ..catalogue import filenames
 from ..catalogue.frameworks import Framework, frameworks, rows_for
+from ..catalogue.packages import project_name
+from ..catalogue.source_packages import source_package
+from ..conda_api.compilers import compilers_in
 from ..facts.locks import gpu_wheels
 from ..model import GpuFacts, Lock
 from ..scanner.elf import read_dynamic_section
@@ -51,11 +54,34 @@ def wire(layout: Layout) -> None:
         "cuda_path": relative(cuda_root) if cuda_root else None,
         "defaults": _default_variables(layout.lock),
         "drift_script": DRIFT_SCRIPT,
+        "compilers": _compilers(layout, held),
     }
     _replace(layout.prefix / DRIFT_SCRIPT, _script("drift.py", f"GUARDED = {guarded_packages(layout)!a}"))
     _replace(layout.site_packages / "_conda_gpu.py", _script("startup.py", f"start(**{settings!a})"))
     _replace(layout.site_packages / "conda-gpu.pth", "import _conda_gpu\n")
     wire_r(layout)
+
+
+def _compilers(layout: Layout, held: list[Framework]) -> dict[str, object] | None:
+    """Return the modules that start the environment's compilers, and the variables that lead them there."""
+    rows = (source_package(project_name(package.name, package.manager)) for package in layout.lock.packages)
+    modules = [module for row in rows if row and row.run_time_compiler for module in row.modules]
+    found = compilers_in(layout.prefix, windows=layout.windows)
+    if found.cuda:
+        # A framework's builder of extensions looks for CUDA once, which may be before those modules are imported.
+        modules += [each.module for each in held]
+    if not (modules and (found.cuda or found.host)):
+        return None
+
+    def relative(path: Path) -> str:
+        return path.relative_to(layout.prefix).as_posix()
+
+    return {
+        "modules": sorted(set(modules)),
+        "cuda": {name: relative(path) for name, path in found.cuda.items()},
+        "host": {name: relative(path) for name, path in found.host.items()},
+        "paths": {name: list(map(relative, folders)) for name, folders in found.paths.items() if found.cuda},
+    }
 
 
 def _compiles_at_run_time(held: list[Framework], wheels: list[GpuFacts]) -> bool:

@@ -56,13 +56,13 @@ def built_by_pip(name: str, address: str, hashes: dict[str, str]) -> Deferred:
     if not _REMOTE.fullmatch(address):
         raise ValueError(f"{name} has no address that pip can install")
     if address.startswith("git+"):
-        address = _at_commit(address, hashes.get("sha256", ""))
+        address = at_commit(address, hashes.get("sha256", ""))
     elif address.startswith("http") and not hashes_in(address):
         address = _with_hash(name, address, hashes)
     return Deferred(name, scrubbed(address), locked=True, written=address)
 
 
-def _at_commit(address: str, commit: str) -> str:
+def at_commit(address: str, commit: str) -> str:
     """Put the commit, which conda-lock stores as the sha256, in place of a branch or a tag."""
     if not _COMMIT.fullmatch(commit):
         return address

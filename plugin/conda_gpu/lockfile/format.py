@@ -55,6 +55,7 @@ def dumps(locks: Sequence[Lock], folder: Path | None = None) -> str:
             _entry(package, lock.platform)
             for lock in locks
             for package in sorted(lock.packages, key=lambda package: (package.manager, package.name))
+            if not package.is_direct_source
         ],
     }
     return _HEADER + to_yaml(document)

@@ -23,7 +23,7 @@ from ..model import Deferred, Lock, Package
 from ..scrubbing import expand_scrubbed_variables, without_credentials
 from . import foreign
 from .record import with_record
-from .schema import FORMAT, Record
+from .schema import FORMAT, Record, ToolRecord
 
 _WORD = r"[A-Za-z0-9_][\w.+!-]*"
 _ADDRESS = r"(https?|file)://[^\s\x00-\x1f][^\x00-\x1f]*"
@@ -71,7 +71,15 @@ def _conda_lock(text: str, source: str) -> Iterator[Lock]:
         own = [entry for entry in entries if entry["platform"] == platform]
         items = [_package(entry) if record else _foreign_entry(entry, folder) for entry in own]
         lock = _lock(_matching(_WORD, platform, "platform"), channels, items)
-        yield with_record(lock, record, source) if record else lock
+        if record:
+            toolchain = tuple(map(_tool, record.platforms[platform].toolchain))
+            lock = replace(with_record(lock, record, source), toolchain=toolchain)
+        yield lock
+
+
+def _tool(record: ToolRecord) -> Package:
+    hashes = {kind: value for kind, value in (("sha256", record.sha256), ("md5", record.md5)) if value}
+    return _conda_package(_usable(_matching(_ADDRESS, record.url, "address of a compiler")), hashes)
 
 
 def _record(document: Mapping[str, Any], source: str) -> Record | None:
@@ -84,7 +92,8 @@ def _record(document: Mapping[str, Any], source: str) -> Record | None:
         return None
     record = convert(stored, Record)
     for part in record.platforms.values():
-        if unknown := {stack.name for stack in part.frameworks} - set(frameworks()):
+        built_against = {build.framework for build in part.builds.values() if build.framework}
+        if unknown := ({stack.name for stack in part.frameworks} | built_against) - set(frameworks()):
             raise NewerFormat(Cause.BAD_INPUT, f"{source} holds {min(unknown)}, unknown here. Update conda-gpu.")
     return record
 

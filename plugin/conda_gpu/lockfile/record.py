@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,18 +14,29 @@ from ..catalogue.variables import is_harmless
 from ..documents import from_document, to_document
 from ..model import Deferred, Lock, Manager, Origin, Package, Request, RequestEntry, Serves, Variable
 from ..scrubbing import expand_scrubbed_variables, scrubbed
-from . import facts
-from .schema import FORMAT, DeferredRecord, PlatformRecord, ProjectRecord, Record, RequestRecord, ServesRecord
+from . import facts, sources
+from .paths import absolute, relative
+from .schema import (
+    FORMAT,
+    FORMAT_WITHOUT_SOURCES,
+    DeferredRecord,
+    PlatformRecord,
+    ProjectRecord,
+    Record,
+    RequestRecord,
+    ServesRecord,
+    ToolRecord,
+)
 
 
 def to_record(locks: Sequence[Lock], folder: Path | None) -> Record:
     """Return the record of a file's locks. With the `folder` that the file goes to, local paths are made relative."""
     first = locks[0]
     return Record(
-        format=FORMAT,
+        format=FORMAT if any(map(_needs_format_5, locks)) else FORMAT_WITHOUT_SOURCES,
         specs=first.request.specs,
         pip=first.request.pip,
-        project=_project_record(first.origin, folder) if first.origin else None,
+        project=_project_record(first.origin, first.request, folder) if first.origin else None,
         platforms={lock.platform: _platform_record(lock, first.request, folder) for lock in locks},
     )
 
@@ -38,10 +48,10 @@ def with_record(lock: Lock, record: Record, source: str) -> Lock:
         raise ValueError(f"it has {len(lock.packages)} of its {part.count} packages for {lock.platform}")
     lock = replace(
         lock,
-        packages=tuple(_with_facts(package, part) for package in lock.packages),
+        packages=tuple(_with_facts(each, part) for each in sources.with_builds(lock.packages, part.builds, folder)),
         stacks=part.frameworks,
         machines=tuple(from_document(machine, source) for machine in part.machines),
-        origin=_origin(record.project, folder) if record.project else None,
+        origin=_origin(record.project, part, folder) if record.project else None,
         deferred=tuple(_deferred(each, folder) for each in part.deferred),
         variables=_variables(part),
         tied=_requirements(part.tied),
@@ -49,12 +59,17 @@ def with_record(lock: Lock, record: Record, source: str) -> Lock:
         constraints=_requirements(part.constraints),
         serves=Serves(part.serves.driver, part.serves.compute_capabilities) if part.serves else None,
     )
-    return replace(lock, request=_request(record, part, part.request or _inferred_request(lock)))
+    return replace(lock, request=_request(record, part, part.request or _inferred_request(lock), folder))
 
 
 def stored_variables(lock: Lock) -> dict[str, str]:
     """Return the variables whose values may be written down."""
     return {v.name: v.value for v in lock.variables if v.value is not None and is_harmless(v.name, v.value)}
+
+
+def _needs_format_5(lock: Lock) -> bool:
+    chooses = lock.origin is not None and bool(lock.origin.extras or lock.origin.groups)
+    return chooses or bool(lock.sources) or any(entry.source for entry in lock.request.entries)
 
 
 def _platform_record(lock: Lock, common: Request, folder: Path | None) -> PlatformRecord:
@@ -66,11 +81,11 @@ def _platform_record(lock: Lock, common: Request, folder: Path | None) -> Platfo
         frameworks=lock.stacks,
         machines=tuple(map(to_document, lock.machines)),
         serves=ServesRecord(*lock.serves) if lock.serves else None,
-        count=len(lock.packages),
+        count=sum(not package.is_direct_source for package in lock.packages),
         specs=request.specs if differs else None,
         pip=request.pip if differs else None,
         nvcc=request.nvcc,
-        request=_request_record(request),
+        request=_request_record(request, folder),
         facts={key: facts.to_record(known) for key, known in sorted(by_key.items()) if known},
         deferred=tuple(_deferred_record(each, folder) for each in lock.deferred),
         variables=variables,
@@ -78,6 +93,8 @@ def _platform_record(lock: Lock, common: Request, folder: Path | None) -> Platfo
         tied=lock.tied,
         overrides=lock.overrides,
         constraints=lock.constraints,
+        builds={each.name: sources.build_record(each, folder) for each in sorted(lock.sources, key=_key)},
+        toolchain=tuple(ToolRecord(scrubbed(p.url), p.sha256, p.md5) for p in sorted(lock.toolchain, key=_key)),
     )
 
 
@@ -90,7 +107,7 @@ def _with_facts(package: Package, part: PlatformRecord) -> Package:
     return replace(package, facts=facts.from_record(stored)) if stored else package
 
 
-def _request_record(request: Request) -> RequestRecord:
+def _request_record(request: Request, folder: Path | None) -> RequestRecord:
     entries = list(enumerate(sorted(request.entries, key=lambda entry: entry.manager)))
     return RequestRecord(
         cpu=request.cpu,
@@ -102,6 +119,7 @@ def _request_record(request: Request) -> RequestRecord:
         any_build=tuple(position for position, entry in entries if entry.gpu == "any"),
         dated=tuple(position for position, entry in entries if entry.dated),
         prefer_wheel=tuple(position for position, entry in entries if entry.prefer_wheel),
+        sources={str(at): sources.source_record(entry.source, folder) for at, entry in entries if entry.source},
     )
 
 
@@ -115,11 +133,12 @@ def _inferred_request(lock: Lock) -> RequestRecord:
     )
 
 
-def _request(record: Record, part: PlatformRecord, stored: RequestRecord) -> Request:
+def _request(record: Record, part: PlatformRecord, stored: RequestRecord, folder: Path) -> Request:
     texts: list[tuple[str, Manager]] = [
         (text, "conda") for text in (record.specs if part.specs is None else part.specs)
     ]
     texts += [(text, "pip") for text in (record.pip if part.pip is None else part.pip)]
+    by_position = {position: sources.source_from(each, folder) for position, each in stored.sources.items()}
     entries = tuple(
         RequestEntry(
             expand_scrubbed_variables(text),
@@ -127,6 +146,7 @@ def _request(record: Record, part: PlatformRecord, stored: RequestRecord) -> Req
             gpu="any" if position in stored.any_build else "required",
             dated=position in stored.dated,
             prefer_wheel=position in stored.prefer_wheel,
+            source=by_position.get(str(position)),
         )
         for position, (text, manager) in enumerate(texts)
     )
@@ -142,16 +162,29 @@ def _request(record: Record, part: PlatformRecord, stored: RequestRecord) -> Req
     )
 
 
-def _project_record(origin: Origin, folder: Path | None) -> ProjectRecord:
-    files = tuple(_relative(name, folder) for name in origin.files)
+def _project_record(origin: Origin, request: Request, folder: Path | None) -> ProjectRecord:
+    files = tuple(relative(name, folder) for name in origin.files)
     specs = tuple(map(scrubbed, origin.specs))
-    return ProjectRecord(files, origin.templates, specs, origin.pip, origin.nvcc, origin.digest)
+    paths = [entry.source.location for entry in request.entries if entry.source and entry.source.is_local]
+    pip = _respelled(origin.pip, {path: f"./{relative(path, folder)}" for path in paths} if folder else {})
+    return ProjectRecord(files, origin.templates, specs, pip, origin.nvcc, origin.digest, origin.extras, origin.groups)
 
 
-def _origin(record: ProjectRecord, folder: Path) -> Origin:
-    files = tuple(_absolute(name, folder) for name in record.files)
+def _origin(record: ProjectRecord, part: PlatformRecord, folder: Path) -> Origin:
+    files = tuple(absolute(name, folder) for name in record.files)
     specs = tuple(map(expand_scrubbed_variables, record.specs))
-    return Origin(files, record.templates, specs, record.pip, record.nvcc, record.digest)
+    paths = [source.path for source in part.request.sources.values() if source.path] if part.request else []
+    pip = _respelled(record.pip, {f"./{path}": absolute(path, folder) for path in paths})
+    return Origin(files, record.templates, specs, pip, record.nvcc, record.digest, record.extras, record.groups)
+
+
+def _respelled(options: Sequence[str], paths: Mapping[str, str]) -> tuple[str, ...]:
+    """Replace the path that each value of --pip starts with, if it is one of these."""
+    if not paths:
+        return tuple(options)
+    longest_first = "|".join(map(re.escape, sorted(paths, key=len, reverse=True)))
+    pattern = re.compile(rf'^(-e "?)?({longest_first})')
+    return tuple(pattern.sub(lambda found: (found[1] or "") + paths[found[2]], text) for text in options)
 
 
 def _requirements(texts: tuple[str, ...]) -> tuple[str, ...]:
@@ -173,7 +206,7 @@ def _variables(part: PlatformRecord) -> tuple[Variable, ...]:
 def _deferred_record(deferred: Deferred, folder: Path | None) -> DeferredRecord:
     return DeferredRecord(
         name=deferred.name,
-        path=_relative(deferred.source, folder) if deferred.is_local else None,
+        path=relative(deferred.source, folder) if deferred.is_local else None,
         source=None if deferred.is_local else deferred.source,
         extras=deferred.extras,
         editable=deferred.editable,
@@ -184,7 +217,7 @@ def _deferred_record(deferred: Deferred, folder: Path | None) -> DeferredRecord:
 
 def _deferred(record: DeferredRecord, folder: Path) -> Deferred:
     """Read a deferred requirement. Refuse one that pip could take for an option, or for a further line."""
-    source = (record.source or "") if record.path is None else _absolute(record.path, folder)
+    source = (record.source or "") if record.path is None else absolute(record.path, folder)
     name_is_plain = re.fullmatch(r"[\w.-]*(\[[\w,.-]*\])?", record.name + record.extras) and record.name[:1] != "-"
     source_is_plain = source.isprintable() and (record.path is not None or re.fullmatch(r"(\w\S* @ )?\w\S*", source))
     if not (name_is_plain and source_is_plain):
@@ -192,15 +225,3 @@ def _deferred(record: DeferredRecord, folder: Path) -> Deferred:
     if record.path is None and "://" not in source:
         Requirement(source)
     return Deferred(record.name, source, record.extras, record.editable, locked=record.locked)
-
-
-def _relative(path: str, folder: Path | None) -> str:
-    """Give a path from the lock's folder, so that a lock moves with its project."""
-    try:
-        return Path(os.path.relpath(path, folder) if folder else path).as_posix()
-    except ValueError:  # It is on another drive.
-        return Path(path).as_posix()
-
-
-def _absolute(path: str, folder: Path) -> str:
-    return os.path.normpath(folder.absolute() / path)

@@ -6,6 +6,9 @@ Each format only added keys, so these models read all of them:
 2. Deferred requirements and variables.
 3. Variables whose values are withheld.
 4. The rest of the request, and each package's GPU facts.
+5. Sources with their recipes and their toolchain, and a project's extras and groups.
+
+A lock that needs no key of format 5 is written as format 4, so that older releases can still read it.
 """
 
 from __future__ import annotations
@@ -14,13 +17,16 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
-from ..model import Evidence, Stack
+from ..model import Compiles, Evidence, Stack
 
-FORMAT = 4
+FORMAT = 5
+FORMAT_WITHOUT_SOURCES = 4
 
 #: One line of text, with no control characters.
 Line = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f\x7f-\x9f]*\Z", max_length=2000)]
 Version = Annotated[str, Meta(pattern=r"\A\d[\w.+]*\Z", max_length=100)]
+Name = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_][A-Za-z0-9_.-]*\Z", max_length=200)]
+Sha256 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 ComputeCapability = Annotated[str, Meta(pattern=r"\A\d{1,2}\.\d\Z")]
 
 
@@ -78,6 +84,42 @@ class FactsRecord(_Model, frozen=True):
     binaries: tuple[Line, ...] = ()
 
 
+class SourceRecord(_Model, frozen=True):
+    #: A local source has a path from the lock's folder. One on the index has neither a path nor an address.
+    path: Line | None = None
+    address: Line = ""
+    editable: bool = False
+    settings: tuple[Line, ...] = ()
+
+
+class BuildRecord(_Model, frozen=True):
+    """A package that is built from source. `Recipe` explains the keys."""
+
+    source: SourceRecord
+    #: A source that no index has is not in the list of packages, so these three are given for it here.
+    version: Line | None = None
+    sha256: Sha256 | None = None
+    dependencies: dict[Name, Line] = field(default_factory=dict)
+    commit: Annotated[str, Meta(pattern=r"\A[0-9a-f]{40,64}\Z")] | None = None
+    compiles: Compiles = "nothing"
+    framework: Name | None = None
+    cxx_standard: int | None = None
+    tools: tuple[Name, ...] = ()
+    switches: tuple[Name, ...] = ()
+    requires: tuple[Line, ...] = ()
+    requires_python: Line | None = None
+    complete: bool = True
+    carried: Sha256 | None = None
+
+
+class ToolRecord(_Model, frozen=True):
+    """A conda package of the toolchain."""
+
+    url: Line
+    sha256: Sha256 | None = None
+    md5: Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")] | None = None
+
+
 class RequestRecord(_Model, frozen=True):
     """What a request holds beyond its specs, its wheel requirements and `nvcc`."""
 
@@ -91,6 +133,7 @@ class RequestRecord(_Model, frozen=True):
     any_build: tuple[int, ...] = ()
     dated: tuple[int, ...] = ()
     prefer_wheel: tuple[int, ...] = ()
+    sources: dict[str, SourceRecord] = field(default_factory=dict)
 
 
 class DeferredRecord(_Model, frozen=True, kw_only=True):
@@ -129,6 +172,8 @@ class PlatformRecord(_Model, frozen=True):
     tied: tuple[Line, ...] = ()
     overrides: tuple[Line, ...] = ()
     constraints: tuple[Line, ...] = ()
+    builds: dict[Name, BuildRecord] = field(default_factory=dict)
+    toolchain: tuple[ToolRecord, ...] = ()
 
 
 class ProjectRecord(_Model, frozen=True):
@@ -139,6 +184,8 @@ class ProjectRecord(_Model, frozen=True):
     pip: tuple[str, ...]
     nvcc: bool
     digest: str
+    extras: tuple[Line, ...] = ()
+    groups: tuple[Line, ...] = ()
 
 
 class Record(_Model, frozen=True, kw_only=True):

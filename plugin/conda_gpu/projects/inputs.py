@@ -10,10 +10,11 @@ from conda.base.context import context
 
 from ..catalogue.packages import wheel_name
 from ..errors import Cause, Refusal
-from ..model import Origin, Request
-from ..solver.request import entries_of, parse
+from ..model import Origin, Request, RequestEntry, Source
+from ..solver.request import MAX_SPECS, entries_of, parse
 from . import templates
 from .files import Project, read_project
+from .source_entries import as_typed, project_entry, typed_entry
 
 
 @dataclass(frozen=True)
@@ -35,21 +36,34 @@ class Inputs:
             names.update(wheel_name(each.name) if each.kind == "conda" else each.name for each in self.project.entries)
         return names
 
+    def named_sources(self) -> set[Source]:
+        """Return the folders, repositories and archives that the command line and its files name."""
+        lines = [each for each in self.project.entries if each.kind == "source"] if self.project else []
+        entries = [*self.request.entries, *(project_entry(each, each.text) for each in lines if not each.exported)]
+        return {entry.source for entry in entries if entry and entry.source}
+
+
+def _entries(origin: Origin) -> tuple[RequestEntry, ...]:
+    if len(origin.specs) + len(origin.pip) > MAX_SPECS:
+        raise Refusal(Cause.BAD_INPUT, f"The limit is {MAX_SPECS} specs.")
+    return (*entries_of(origin.specs), *map(typed_entry, origin.pip))
+
 
 def read_inputs(origin: Origin, *, cpu: bool) -> Inputs:
-    request = Request(entries_of(origin.specs, origin.pip), cpu=cpu, nvcc=origin.nvcc)
+    request = Request(_entries(origin), cpu=cpu, nvcc=origin.nvcc)
+    pip = tuple(as_typed(entry) for entry in request.entries if entry.manager == "pip")
     if cpu and origin.nvcc:
         raise Refusal(Cause.CONFLICT, "--cpu installs no CUDA, and --nvcc asks for its compiler.")
     if not (origin.files or origin.templates):
         if origin.extras or origin.groups:
             raise Refusal(Cause.BAD_INPUT, "--extra and --group choose among a project's dependencies. Add -f FOLDER.")
-        return Inputs(request)
+        # The request alone does not show how a source was asked for.
+        typed = Origin((), (), request.specs, pip, origin.nvcc)
+        return Inputs(request, None, typed if pip != request.pip else None)
     project = read_project([*map(templates.path, origin.templates), *origin.files], origin.extras, origin.groups)
     files = tuple(os.path.normpath(Path(name).absolute()) for name in origin.files)
     names = tuple(name.lower() for name in origin.templates)
-    origin = Origin(
-        files, names, request.specs, request.pip, origin.nvcc, project.digest(), origin.extras, origin.groups
-    )
+    origin = Origin(files, names, request.specs, pip, origin.nvcc, project.digest(), origin.extras, origin.groups)
     if context._argparse_args.get("override_channels"):
         project.drop_channels()
     return Inputs(request, project, origin)

@@ -12,7 +12,14 @@ from requests.utils import get_netrc_auth
 
 class Credentials:
     def __init__(self, configured_urls: Iterable[str]) -> None:
-        self._known = [parts for parts in map(urlsplit, configured_urls) if parts.username or parts.password]
+        self._known: list[SplitResult] = []
+        for url in configured_urls:
+            self.add(url)
+
+    def add(self, url: str) -> None:
+        parts = urlsplit(url)
+        if (parts.username or parts.password) and parts not in self._known:
+            self._known.append(parts)
 
     def header_for(self, url: str) -> str | None:
         """Return the Authorization header, from a configured address on the same host or else from netrc."""

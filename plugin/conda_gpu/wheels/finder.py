@@ -61,14 +61,13 @@ class Finder:
         A pass is made only if the earlier ones found nothing.
         """
         prereleases = [True] if any(map(_allows_prereleases, clauses)) else [False, True]
-        sources = [False, True] if name in self._source_only else [False]
-        return product(prereleases, sources)
+        return product(prereleases, [False, True])
 
     def _matching_versions(
         self, name: str, clauses: Sequence[Specifier], before: datetime | None, prereleases: bool
     ) -> Iterator[Version]:
         # A local version, such as 2.1.0+cu118, is taken only when a requirement pins one.
-        local = any("+" in clause.version and is_pin(clause) for clause in clauses)
+        local = self.index.is_named(name) or any("+" in clause.version and is_pin(clause) for clause in clauses)
         for version in self._ordered_versions(name, before):
             if (version.is_prerelease and not prereleases) or (version.local and not local):
                 continue
@@ -76,11 +75,17 @@ class Finder:
                 yield version
 
     def _files(self, name: str, version: Version, source: bool) -> list[DistFile]:
-        if source:
+        if source and name in self._source_only:
             return self.index.sdists(name, version, self.target)
         if (name, version) not in self._wheels:
             self._wheels[name, version] = self.index.wheels(name, version, self.target)
-        return self._wheels[name, version]
+        files = self._wheels[name, version]
+        if source or all(file.is_wheel for file in files) or self._takes_source_first(name, version):
+            return files
+        return []
+
+    def _takes_source_first(self, name: str, version: Version) -> bool:
+        return self._preferred.get(name) == str(version) or self.index.prefers_source(name, self.target)
 
     def _ordered_versions(self, name: str, before: datetime | None) -> Sequence[Version]:
         if (name, before) not in self._orders:

@@ -44,6 +44,7 @@ class WheelIndex:
     ) -> None:
         transport = Transport(settings, session_for, offline)
         self.settings = settings
+        self.add_credentials = transport.add_credentials
         self.sources = sources_of(settings)
         self._addresses = [without_user(address) for address in settings.addresses]
         self._hashes = set(settings.hashes)
@@ -135,6 +136,17 @@ class WheelIndex:
     def files(self, name: str, version: Version, target: Target) -> list[DistFile]:
         """Return a version's wheels, and then its sdists."""
         return [*self.wheels(name, version, target), *self.sdists(name, version, target)]
+
+    def is_named(self, name: str) -> bool:
+        """Return whether the request names a package's very file or folder, whatever version that has."""
+        return False
+
+    def prefers_source(self, name: str, target: Target) -> bool:
+        """Return whether a newer source that `wheels` offers comes before an older wheel."""
+        return False
+
+    def knows_requirements(self, file: DistFile) -> bool:
+        return file.is_wheel
 
     def runs_on(self, file: DistFile, target: Target) -> bool:
         """Return whether Requires-Python admits the target. If the listing omits it, read the metadata."""

@@ -119,8 +119,8 @@ class Provider(AbstractProvider[Dependency, Candidate, Key]):
         file = candidate.file
         if file is None and extra and candidate.version:
             # conda provides the base package, so the extra is read from the wheel of the same version.
-            file = next(iter(index.wheels(name, candidate.version, target)), None)
-        if file is None or not file.is_wheel:
+            file = next((each for each in index.wheels(name, candidate.version, target) if each.is_wheel), None)
+        if file is None or not index.knows_requirements(file):
             return []
         dependencies = []
         for requirement in index.requirements(file):

@@ -60,7 +60,7 @@ def resolve(
         finder,
         roots,
         [limit for limit in (*constraints, *index.settings.constraints) if target.needs(limit)],
-        {canonical(name): version for name, version in provided.items()},
+        {canonical(name): version for name, version in provided.items() if not index.is_named(canonical(name))},
     )
     provider.prefetch(roots)
     chosen = choose_without_backtracking(provider, roots)

@@ -65,6 +65,10 @@ class Transport:
         indexes = (settings.index_url, *settings.extra_index_urls, *settings.project_indexes.values())
         self._credentials = Credentials((*indexes, *settings.find_links, *settings.addresses))
 
+    def add_credentials(self, url: str) -> None:
+        """Use the credentials of a further address, if it has any."""
+        self._credentials.add(url)
+
     def has_credentials(self, url: str) -> bool:
         return self._credentials.header_for(url) is not None
 

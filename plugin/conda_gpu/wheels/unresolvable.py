@@ -109,5 +109,5 @@ def _why_no_wheel(index: WheelIndex, target: Target, name: str, versions: Sequen
     if wheels and all(file.yanked for file in wheels):
         return f"its wheels for {target} were withdrawn (yanked), and only an exact version selects one"
     if not wheels and any(index.sdists(name, version, target) for version in versions):
-        return f"it has no wheel for {target}, only a source distribution, which is not built here"
+        return f"it has no wheel for {target}, only a source distribution, which is not built unasked"
     return f"it has no wheel for {target}"

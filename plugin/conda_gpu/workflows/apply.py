@@ -24,6 +24,8 @@ from . import jupyter, reading
 from .options import Console, Options
 from .package_files import PackageFiles
 from .planning import Plan, Planner
+from .source_building import SourceBuilds
+from .source_planning import SourcePlanner
 
 #: Plans with what is known so far, and gives the changes that lead to the plan.
 MakePlan = Callable[[], tuple[Plan, Changes]]
@@ -59,9 +61,10 @@ def claimed(prefix: Path, console: Console) -> Iterator[TargetPrefix]:
     yield target
 
 
-def apply(target: TargetPrefix, planner: Planner, make_plan: MakePlan, options: Options) -> Applied:
+def apply(target: TargetPrefix, planner: SourcePlanner, make_plan: MakePlan, options: Options) -> Applied:
     """Install the plan that `make_plan` gives. It is called again if the binaries turn out to need another plan."""
-    result, fetched = _fetched(target, planner, make_plan, options)
+    builds = SourceBuilds(planner, target.prefix)
+    result, fetched = _fetched(target, planner, make_plan, builds, options)
     if fetched is None:
         return result
     kernel = result.kernel
@@ -72,23 +75,26 @@ def apply(target: TargetPrefix, planner: Planner, make_plan: MakePlan, options: 
         found = installed_conflicts(layout)
         return tuple(finding(each, severity if each.cause in UNSUPPORTED else "error") for each in found)
 
-    result = replace(result, verdict=building.build(target, fetched, inspect, self_test=options.self_test))
+    with builds.placed() as keep_in_place:
+        result = replace(result, verdict=building.build(target, fetched, inspect, self_test=options.self_test))
+        if not (result.failed and result.existed):
+            keep_in_place()
     if kernel and not result.failed:
         jupyter.register(kernel, target.prefix)
     return result
 
 
 def _fetched(
-    target: TargetPrefix, planner: Planner, make_plan: MakePlan, options: Options
+    target: TargetPrefix, planner: Planner, make_plan: MakePlan, builds: SourceBuilds, options: Options
 ) -> tuple[Applied, fetching.Fetched | None]:
-    """Show a plan, ask, download and read, until what the binaries need no longer changes the plan.
+    """Show a plan, ask, download, read and build, until what the binaries need no longer changes the plan.
 
     A dry run stops once the plan is shown.
     """
     read = planner.read
     confirmed = None
     for _ in range(reading.MAX_ROUNDS):
-        plan, changes = make_plan()
+        plan, changes = builds.with_rebuilds(*make_plan())
         lock = plan.lock
         files = PackageFiles(planner.index, Layout(target.prefix, lock), changes)
         staying = [each for each in lock.packages if files.is_installed(each) and each.name not in changes.own_builds]
@@ -96,23 +102,30 @@ def _fetched(
             continue
         result = _proposal(target, planner, replace(plan, lock=read.applied_to(lock)), changes, options)
         urls = {package.url for package in lock.packages}
+        if not context.dry_run:
+            builds.check_possible(lock, changes)
         if urls != confirmed:
             if confirmed is not None:
                 options.console.progress("The packages' binaries need another plan")
-            _show_and_ask(result, planner.index, options.console)
+            _show_and_ask(result, planner.index, builds, options.console)
         if context.dry_run:
             return result, None
         confirmed = urls
         # The packages that are likely to change the plan are read before the rest is downloaded.
-        if read.read(lock, read.unread(lock, changes.add), files):
+        ready_made = [each for each in changes.add if not each.recipe]
+        if read.read(lock, read.unread(lock, ready_made), files):
             continue
         fetched = fetching.fetch(lock, changes, planner.index)
-        wheels = [each.name for each in lock.managed_by("pip") if each.name not in changes.own_builds]
-        unlikely = read.unread(lock, changes.add, unlikely=True)
+        wheels = [each.name for each in lock.managed_by("pip") if not (each.recipe or each.name in changes.own_builds)]
+        unlikely = read.unread(lock, ready_made, unlikely=True)
         if read.read(lock, unlikely, files) or read.check_links(lock, wheels, files):
             continue
-        result = replace(result, plan=replace(result.plan, lock=read.applied_to(lock)))
-        return result, replace(fetched, lock=read.applied_to(fetched.lock))
+        if not builds.build(fetched.lock, fetched.changes):
+            continue
+        for warning in builds.warnings:
+            options.console.warn(warning)
+        plan = replace(result.plan, lock=builds.applied_to(read.applied_to(lock))).with_warnings(*builds.warnings)
+        return replace(result, plan=plan), builds.added_to(replace(fetched, lock=read.applied_to(fetched.lock)))
     raise reading.gave_up()
 
 
@@ -129,10 +142,11 @@ def _proposal(target: TargetPrefix, planner: Planner, plan: Plan, changes: Chang
     return Applied(plan, changes, target, target.occupied, kernel)
 
 
-def _show_and_ask(proposal: Applied, index: WheelIndex, console: Console) -> None:
+def _show_and_ask(proposal: Applied, index: WheelIndex, builds: SourceBuilds, console: Console) -> None:
     changes = proposal.changes
+    downloads = builds.downloads(proposal.plan.lock, changes)
     if not context.json:
-        console.show_plan(proposal.plan, changes, fetching.download_size(changes.add, index))
+        console.show_plan(proposal.plan, changes, fetching.download_size(downloads, index))
     if not context.dry_run:
-        space.check(changes.add, index, proposal.target.prefix)
+        space.check(downloads, index, proposal.target.prefix)
         console.confirm(proposal.target.prefix if proposal.existed and not changes.in_place else None)

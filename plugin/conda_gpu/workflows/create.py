@@ -9,6 +9,7 @@ from pathlib import Path
 
 from conda.base.context import context
 
+from ..builder.expected import before_building
 from ..conda_api import prefixes
 from ..environment import locating
 from ..environment.changes import Changes, plan_replacement
@@ -16,12 +17,14 @@ from ..environment.changing.target import TargetPrefix
 from ..errors import Alternative, Cause, Refusal
 from ..model import Lock, Machine, Package
 from ..projects.inputs import Inputs
-from . import edits, jupyter, lock_choice, lockfiles, variables
+from . import baselines, edits, jupyter, lock_choice, lockfiles, reading, source_plans, variables
 from .apply import Applied, apply, claimed
 from .groups import plan_one, with_wheels_read
 from .machines import check_installable_here, for_lockfiles
 from .options import Options
-from .planning import Plan, Planner
+from .planning import Plan
+from .source_building import SourceBuilds, with_learned
+from .source_planning import SourcePlanner
 from .sources import check_templates, planner_for
 
 #: The locks of each file, by its name as it was typed.
@@ -65,21 +68,37 @@ def download(folder: Path, inputs: Inputs, files: LockFiles, options: Options) -
     """Put a lock and all of its files in a folder, for a machine with no network."""
     with planner_for(inputs, options, _locks(files)) as planner:
         machines = _machines(inputs, files, options)
-        if files:
-            plan, packages = _plan(planner, inputs, files, machines, options)
-        else:
-            [[plan]] = with_wheels_read(planner, lambda: [[_plan(planner, inputs, files, machines, options)[0]]])
-            packages = plan.lock.packages
         path = folder / "conda-lock.yml"
-        lockfiles.beside_downloads(plan.lock, path)  # This refuses before anything is downloaded.
-        options.console.show_plan(plan, None)
-        if context.dry_run:
-            return Downloaded(plan, Changes(packages), None)
-        if locks := lockfiles.beside_downloads(
-            locating.download_to_folder(plan.lock, packages, folder, planner.index), path
-        ):
+        builds = SourceBuilds(planner, None)
+        for _ in range(reading.MAX_ROUNDS):
+            if files:
+                plan, packages = _plan(planner, inputs, files, machines, options)
+            else:
+                [[plan]] = with_wheels_read(planner, lambda: [[_plan(planner, inputs, files, machines, options)[0]]])
+                packages = plan.lock.packages
+            lockfiles.beside_downloads(plan.lock, path)  # This refuses before anything is downloaded.
+            can_build = plan.lock.platform == prefixes.native_platform()
+            if plan.lock.sources and not can_build:
+                plan = plan.with_warnings(_not_built_here(plan.lock))
+            options.console.show_plan(plan, None)
+            if context.dry_run:
+                return Downloaded(plan, Changes(packages), None)
+            if can_build:
+                builds.check_possible(plan.lock, Changes(packages))
+            if not can_build or builds.build(plan.lock, Changes(packages)):
+                break
+        else:
+            raise reading.gave_up()
+        plain = [each for each in packages if not (each.is_direct_source or (each.recipe and can_build))]
+        lock = builds.carried_to(folder, locating.download_to_folder(plan.lock, plain, folder, planner.index))
+        if locks := lockfiles.beside_downloads(lock, path):
             lockfiles.write({path: lockfiles.text_of(locks, folder)})
-        return Downloaded(plan, Changes(packages), path)
+        return Downloaded(replace(plan, lock=lock).with_warnings(*builds.warnings), Changes(packages), path)
+
+
+def _not_built_here(lock: Lock) -> str:
+    names = ", ".join(package.name for package in lock.sources)
+    return f"{names} can be built only on {lock.platform}. Download there, or the install will need the network."
 
 
 def read_lockfiles(names: Sequence[str], inputs: Inputs) -> LockFiles:
@@ -100,17 +119,36 @@ def _machines(inputs: Inputs, files: LockFiles, options: Options) -> tuple[Machi
 
 
 def _plan(
-    planner: Planner, inputs: Inputs, files: LockFiles, machines: Sequence[Machine], options: Options
+    planner: SourcePlanner, inputs: Inputs, files: LockFiles, machines: Sequence[Machine], options: Options
 ) -> tuple[Plan, tuple[Package, ...]]:
     """Return the plan, and its packages with the addresses to fetch them from."""
     if not files:
         plan = plan_one(planner, jupyter.with_kernel(inputs) if options.kernel else inputs, machines)
         return plan, plan.lock.packages
-    with_read_facts = {name: list(map(planner.read.applied_to, locks)) for name, locks in files.items()}
+    for lock in _locks(files):
+        if lock.sources:  # It may have to be solved again, and some of its wheels may be on no index.
+            planner.index.remember(lock.managed_by("pip"))
+    with_read_facts = {
+        name: [before_building(planner.read.applied_to(lock)) for lock in locks] for name, locks in files.items()
+    }
     name, plan = lock_choice.choose(planner, with_read_facts, machines)
+    if plan.lock.sources:
+        plan = _with_sources(planner, plan, name)
     if context.dry_run:
         return plan, plan.lock.packages
     return plan, locating.locate_files(plan.lock, Path(name).parent, planner.index)
+
+
+def _with_sources(planner: SourcePlanner, plan: Plan, name: str) -> Plan:
+    """Say what a lock builds. Solve around its versions if a build has revealed requirements that it lacks."""
+    lock = with_learned(plan.lock, planner.reader)
+    if lock:
+        return source_plans.explained(replace(plan, lock=lock), {}, ())
+    lock = plan.lock
+    solved = planner.plan(Inputs(lock.request), lock.machines, baselines.of_lock(lock))
+    warning = f"{name} lacks what its sources turned out to require, so that was added. Lock again to record it."
+    completed = replace(lock, packages=solved.lock.packages, stacks=solved.lock.stacks, request=solved.lock.request)
+    return replace(solved, lock=replace(completed, toolchain=solved.lock.toolchain)).with_warnings(warning)
 
 
 def _earlier_lock(prefix: Path) -> Lock | None:

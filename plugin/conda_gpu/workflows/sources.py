@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 
 from conda.base.context import context
 
+from ..builder.reader import SourceReader
 from ..conda_api import settings
 from ..conda_api.index import UNREADABLE
 from ..conda_api.other_plugins import run_pre_commands
@@ -20,13 +21,13 @@ from ..scrubbing import expand_conda_variables
 from ..wheels import WheelIndex
 from ..wheels.routing import Routes
 from .options import Options
-from .planning import Planner
+from .source_planning import SourcePlanner
 
 
 @contextmanager
 def planner_for(
     inputs: Inputs, options: Options, locks: Sequence[Lock] = (), *, changes_environment: bool = False
-) -> Iterator[Planner]:
+) -> Iterator[SourcePlanner]:
     """Open the sources, and give a planner over them.
 
     `locks` are those that the command starts from. With `changes_environment`, that is the environment's own lock.
@@ -48,7 +49,16 @@ def planner_for(
         # Other plugins' hooks, such as a check of the terms of service, must see the final channels.
         run_pre_commands("install" if changes_environment else "create", [c for lock in locks for c in lock.channels])
         try:
-            yield Planner(index, options.allow_unsupported, options.console.progress)
+            yield SourcePlanner(
+                index,
+                options.allow_unsupported,
+                options.console.progress,
+                reader=SourceReader(index, options.console.progress),
+                locks=locks,
+                # Locking again keeps a repository at its commit, as it keeps a wheel at its version.
+                fresh=frozenset(each for each in inputs.named_sources() if changes_environment or each.is_local),
+                vendor_index=options.vendor_index,
+            )
         except Refusal as refusal:
             _add_advice(refusal, inputs.project, routes)
             raise

@@ -13,6 +13,7 @@ if False:  # For the type checker only.
 # A child process inherits the variables that are set here, and may be another environment's Python. So each gets a
 # note of the text that was put into it, and of any value that it replaced. The child's own hook undoes them.
 SET, REPLACED = "CONDA_GPU_SET_", "CONDA_GPU_REPLACED_"
+SEARCH_PATHS = ("PATH", "CPATH", "LIBRARY_PATH", "INCLUDE", "LIB")
 # For each module, the variables that it reads during its import. They are set only for that long.
 WHILE_IMPORTING = {}  # type: dict[str, dict[str, str]]
 
@@ -31,6 +32,7 @@ def start(
     cuda_path: "str | None",
     defaults: "dict[str, str]",
     drift_script: str,
+    compilers: "dict[str, Any] | None" = None,
 ) -> None:
     """Install the import hooks.
 
@@ -65,6 +67,8 @@ def start(
         sys.meta_path.insert(0, preloader)
         if preloading_modules:
             sys.meta_path.insert(0, WheelImports(preloading_modules, preloader))
+    if compilers:
+        sys.meta_path.insert(0, Compilers(compilers, absolute))
     if modules or wheel_modules:
         sys.meta_path.insert(0, DriftCheck(modules + wheel_modules, absolute(drift_script), absolute("."), here))
 
@@ -80,7 +84,7 @@ def undo_parents_changes() -> None:
             assign(name, replaced)
         elif name == "XLA_FLAGS":
             assign(name, value.replace(added, "", 1).strip() or None)
-        elif name == "PATH":
+        elif name in SEARCH_PATHS:
             entries = value.split(os.pathsep)
             for folder in added.split(os.pathsep):
                 if folder in entries:
@@ -113,8 +117,8 @@ def outrank_user_site(modules: "list[str]") -> None:
         sys.path.append(user)
 
 
-def prepend_to_path(folders: "list[str]") -> None:
-    for name in ("PATH", SET + "PATH"):
+def prepend_to_path(folders: "list[str]", variable: str = "PATH") -> None:
+    for name in (variable, SET + variable):
         present = os.environ.get(name)
         os.environ[name] = os.pathsep.join(folders + [present] if present else folders)
 
@@ -178,6 +182,27 @@ class DriftCheck(Finder):
             names["report"](self.prefix, self.site_packages, names["GUARDED"])
         except OSError:
             pass  # The notice must never stop the import.
+
+
+class Compilers(Finder):
+    """An import finder that finds nothing, and leads the modules that compile as they run to our compilers."""
+
+    def __init__(self, settings: "dict[str, Any]", absolute: "Any") -> None:
+        self.settings = settings
+        self.absolute = absolute
+        self.done = False
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if self.done or name not in self.settings["modules"]:
+            return
+        self.done = True
+        for variable, place in self.settings["cuda"].items():
+            set_variable(variable, self.absolute(place))
+        for variable, place in self.settings["host"].items():
+            if not os.environ.get(variable):
+                set_variable(variable, self.absolute(place))
+        for variable, folders in self.settings["paths"].items():
+            prepend_to_path([self.absolute(folder) for folder in folders], variable)
 
 
 class ImportVariables(Finder):
