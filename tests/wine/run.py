@@ -15,7 +15,17 @@ from filelock import FileLock, Timeout
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from support.wheel_index import serve
-from wine import awkward_text, debian, detection, doctor, environments, real_tensorflow, situations, small_packages
+from wine import (
+    awkward_text,
+    debian,
+    detection,
+    doctor,
+    environments,
+    gpu_packages,
+    real_tensorflow,
+    situations,
+    small_packages,
+)
 from wine.computer import Computer
 from wine.preparation import CHECKOUT, prepare
 
@@ -26,7 +36,7 @@ def main():
     parser.add_argument("--work", type=Path, default=CHECKOUT / ".dev/wine", metavar="FOLDER")
     parser.add_argument("-k", action="append", metavar="TEXT", help="only the checks with this in their names")
     args = parser.parse_args()
-    checks = [*detection.CHECKS, *environments.CHECKS, *doctor.CHECKS, *awkward_text.CHECKS]
+    checks = [*detection.CHECKS, *environments.CHECKS, *doctor.CHECKS, *gpu_packages.CHECKS, *awkward_text.CHECKS]
     checks += real_tensorflow.CHECKS if args.full else []
     checks = [check for check in checks if any(text in check.__name__ for text in args.k or [""])]
     if not checks:
