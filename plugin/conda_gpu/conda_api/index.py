@@ -16,7 +16,7 @@ from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
 
 from ..errors import Cause, Refusal
-from .repodata import ReachableSubset, Subdir, reachable
+from .repodata import ReachableSubset, Subdir, fetch_shards, reachable
 
 UNREADABLE = "Cannot read the conda channels."
 
@@ -53,8 +53,8 @@ class ChannelIndex:
 
     @property
     def sharded(self) -> bool:
-        """Whether conda fetches any of the channels that have been read by name."""
-        return any(subdir.sharded for subdir in self._subdirs.values())
+        """Whether every channel that has been read is sharded."""
+        return all(subdir.sharded for subdir in self._subdirs.values())
 
     def matching(self, spec: MatchSpec | str) -> list[PackageRecord]:
         spec = MatchSpec(spec)
@@ -71,8 +71,7 @@ class ChannelIndex:
     def prefetch(self, names: Sequence[str]) -> None:
         """Fetch the shards of many names at once, which `matching` would fetch one after another."""
         with reading_channels():
-            for url in all_channel_urls(self.channels, context.subdirs):
-                self._subdir(url).fetch_shards(names)
+            fetch_shards(map(self._subdir, all_channel_urls(self.channels, context.subdirs)), names)
 
     def reachable(
         self, roots: Iterable[str], urls: Iterable[str], limits: Mapping[str, str]
@@ -84,6 +83,7 @@ class ChannelIndex:
         records: list[PackageRecord] = []
         with reading_channels():
             for channel in channels:
+                fetch_shards(map(self._subdir, all_channel_urls([channel], context.subdirs)), [name])
                 for url in all_channel_urls([channel], context.subdirs):
                     records += self._subdir(url).records(name)
                 if records and context.channel_priority is ChannelPriority.STRICT:

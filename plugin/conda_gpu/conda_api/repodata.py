@@ -11,7 +11,7 @@ slower, and gives the same records.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -61,10 +61,14 @@ class Subdir:
         self._shared_data = subdir_data.SubdirData(Channel(url))
         # conda shares its SubdirData objects. We give ours parts of the index as if they were all of it, so copy it.
         self._data = copy(self._shared_data)
-        #: False if this conda lacks the private methods that we use. Only `records` and `fetch_shards` work then.
+        #: False if this conda lacks the private methods that we use. Only `records` works then.
         self.read_by_name = _has_private_api(self._data)
-        self._shards = _shard_index(self._data) if self.read_by_name else None
-        self.sharded = self._shards is not None
+        self.shards = _shard_index(self._data) if self.read_by_name else None
+        self.sharded = self.shards is not None
+        #: One of its shards lists wheels, which only conda's own reader passes on.
+        self.has_wheels = False
+        #: The key and the section of each record that a shard has outside its classic sections.
+        self.v3_keys: dict[str, tuple[str, str]] = {}
         self._info: dict[str, Any] = {}
         self._raw: dict[str, msgspec.Raw] = {}
         self._filenames: dict[str, list[str]] = defaultdict(list)
@@ -76,7 +80,7 @@ class Subdir:
 
     @property
     def base_url(self) -> str:
-        return _base_url(self._data, self._info)
+        return self.shards.base_url if self.sharded else _base_url(self._data, self._info)
 
     def filenames(self, name: str) -> list[str]:
         """Return the files of a package. A .tar.bz2 is left out if the same build exists as a .conda."""
@@ -95,30 +99,33 @@ class Subdir:
         """Return conda's records of a package, sorted by file name."""
         if not self.read_by_name:
             return sorted(self._shared_data.query(MatchSpec(name=name)), key=lambda record: record.fn)
-        self.fetch_shards([name])
+        fetch_shards([self], [name])
         entries = {filename: self.entry(filename) for filename in self.filenames(name)}
         if not entries:
             return []
         records = _to_records(self._data, self._info, entries)
-        if self._shards is not None:
+        if self.shards is not None:
             for record in records:
-                record.url = self._shards.base_url + record.fn
+                record.url = self.shards.base_url + record.fn
         return sorted(records, key=lambda record: record.fn)
 
-    def fetch_shards(self, names: Iterable[str]) -> None:
-        """Fetch the shards of these names in parallel. Do nothing for an index that has no shards."""
-        if self._shards is None:
-            return
-        from conda.gateways.shards import RepodataSubset
+    def lacks_shard(self, name: str) -> bool:
+        return self.sharded and name not in self._filenames and name in self.shards
 
-        wanted = [name for name in names if name in self._shards and name not in self._filenames]
-        if not wanted:
-            return
-        RepodataSubset([self._shards], repodata_version=3, depth=0).reachable(wanted)
-        for name in wanted:
-            entries = _shard_entries(self._shards.visited[name])
-            self._raw |= {filename: msgspec.Raw(msgspec.json.encode(entry)) for filename, entry in entries.items()}
-            self._filenames[name] = list(entries)
+    def take_shard(self, name: str) -> None:
+        """Split a shard that has been fetched into one raw record for each file."""
+        shard = self.shards.visited[name]
+        entries = dict(shard["packages"])
+        if not context.use_only_tar_bz2:
+            entries |= shard["packages.conda"]
+        # Records with newer kinds of dependency are in a section of their own, under file names with no extension.
+        for extension in ("tar.bz2", "conda"):
+            for stem, entry in shard.get("v3", {}).get(extension, {}).items():
+                entries[f"{stem}.{extension}"] = entry
+                self.v3_keys[f"{stem}.{extension}"] = (stem, f"v3.{extension}")
+        self.has_wheels |= bool(shard.get("v3", {}).get("whl"))
+        self._raw |= {filename: msgspec.Raw(msgspec.json.encode(entry)) for filename, entry in entries.items()}
+        self._filenames[name] = list(entries)
 
     def _split_index(self) -> None:
         """Fetch repodata.json, and split it into one raw record for each file."""
@@ -132,6 +139,21 @@ class Subdir:
         usable = names.tar_bz2 if context.use_only_tar_bz2 else names.tar_bz2 | names.conda
         for filename, record in usable.items():
             self._filenames[record.name].append(filename)
+
+
+def fetch_shards(subdirs: Iterable[Subdir], names: Collection[str]) -> None:
+    """Fetch the shards of some names from every sharded subdir, all in parallel."""
+    wanted = {subdir: list(filter(subdir.lacks_shard, names)) for subdir in subdirs}
+    wanted = {subdir: own for subdir, own in wanted.items() if own}
+    if not wanted:
+        return
+    from conda.gateways.shards import RepodataSubset
+
+    roots = {name for own in wanted.values() for name in own}
+    RepodataSubset([subdir.shards for subdir in wanted], repodata_version=3, depth=0).reachable(roots)
+    for subdir, own in wanted.items():
+        for name in own:
+            subdir.take_shard(name)
 
 
 @dataclass(frozen=True)
@@ -148,6 +170,12 @@ class ReachableSubset:
     def iter_records(self) -> Iterator[tuple[str, dict[str, Any]]]:
         return ((filename, self.subdir.entry(filename)) for filename in self.filenames)
 
+    def iter_records_v3(self) -> Iterator[tuple[tuple[str, str], dict[str, Any]]]:
+        """Yield each record with its key and its section in an index."""
+        for filename, entry in self.iter_records():
+            classic = (filename, "packages.conda" if filename.endswith(".conda") else "packages")
+            yield self.subdir.v3_keys.get(filename, classic), entry
+
 
 def reachable(
     roots: Iterable[str], subdirs: Mapping[str, Subdir], limits: Mapping[str, str]
@@ -155,9 +183,9 @@ def reachable(
     """Return the builds of the `roots` and of all their dependencies, for each subdir's address.
 
     `limits` maps a package to a range. A build that needs that package outside the range is left out.
-    Return None if conda must read the indexes itself, because one is sharded or cannot be read by name.
+    Return None if conda must read the indexes itself, because one cannot be read by name or lists wheels.
     """
-    if any(subdir.sharded or not subdir.read_by_name for subdir in subdirs.values()):
+    if any(not subdir.read_by_name for subdir in subdirs.values()):
         return None
     reached = {url: ReachableSubset(subdir) for url, subdir in subdirs.items()}
     within_limits = cache(partial(may_be_met, limits))
@@ -166,6 +194,7 @@ def reachable(
     seen: set[str] = set()
     while pending:
         seen |= pending
+        fetch_shards(subdirs.values(), pending)
         dependencies: set[str] = set()
         for name, reach in product(sorted(pending), reached.values()):
             builds = {filename: reach.subdir.depends(filename) for filename in reach.subdir.filenames(name)}
@@ -175,7 +204,7 @@ def reachable(
             for filename in usable:
                 dependencies.update(map(name_in, builds[filename]))
         pending = dependencies - seen
-    return reached
+    return None if any(subdir.has_wheels for subdir in subdirs.values()) else reached
 
 
 def _has_private_api(data: subdir_data.SubdirData) -> bool:
@@ -209,15 +238,3 @@ def _shard_index(data: subdir_data.SubdirData) -> Any:
     except ImportError:  # Sharded channels have a repodata.json too.
         return None
     return fetch_shards_index(data)
-
-
-def _shard_entries(shard: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the records in a shard, by file name."""
-    entries = dict(shard["packages"])
-    if not context.use_only_tar_bz2:
-        entries |= shard["packages.conda"]
-    # Records with newer kinds of dependency are in a section of their own, under file names with no extension.
-    for extension in ("tar.bz2", "conda"):
-        for stem, entry in shard.get("v3", {}).get(extension, {}).items():
-            entries[f"{stem}.{extension}"] = entry
-    return entries

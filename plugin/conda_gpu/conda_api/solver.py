@@ -145,7 +145,8 @@ def _attempts(
     """
     backend = context.plugin_manager.get_cached_solver_backend()
     reads_shards = "build_repodata_subset" in signature(backend.__init__).parameters
-    takes_subset = reads_shards and context.solver == "libmamba"
+    # rattler reads a whole repodata.json lazily by itself.
+    takes_subset = reads_shards and (context.solver == "libmamba" or (context.solver == "rattler" and index.sharded))
     quick = backend
     if reads_shards:
         subset = partial(_reachable, index, python) if takes_subset else _from_shards
@@ -153,7 +154,7 @@ def _attempts(
     if frozen_first:
         yield UpdateModifier.FREEZE_INSTALLED, quick
     yield UpdateModifier.UPDATE_SPECS, quick
-    if explain and takes_subset and python and not index.sharded:
+    if explain and takes_subset and python:
         # It takes those builds to explain a failure. Without them, the solver says that they do not exist.
         yield UpdateModifier.UPDATE_SPECS, partial(backend, build_repodata_subset=partial(_reachable, index, {}))
 
