@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import parse_qs, urldefrag
@@ -18,7 +18,7 @@ from ..catalogue.frameworks import framework_of
 from ..catalogue.source_packages import UNKNOWN_VERSION
 from ..conda_api import settings
 from ..errors import Alternative, Cause, Refusal
-from ..model import Package, Recipe, Source
+from ..model import Package, Recipe, Source, Stack
 from ..scrubbing import expand_scrubbed_variables
 from ..storage import Cache
 from ..wheels import DistFile, WheelIndex, sha256_of
@@ -62,13 +62,15 @@ class SourceReader:
             return Path(source.location)
         return _project_in(trees.unpack(self._archive(package), scratch), source)
 
-    def learn(self, package: Package, built: Metadata, planned_as: Package) -> None:
+    def learn(self, package: Package, built: Metadata, planned_as: Package, stacks: Sequence[Stack]) -> None:
         """Take note of the name, the version and the requirements that a source's wheel turned out to have.
 
         A folder's files may have changed since it was planned for, so `planned_as` may have another hash.
         """
-        # A wheel may pin the framework that it was built against, which says nothing about the source.
-        requires = tuple(map(_unless_framework_pin, built.requires or ()))
+        assert package.recipe
+        built_against = [stack for stack in stacks if stack.name == package.recipe.framework]
+        stated = package.recipe.requires
+        requires = tuple(text if text in stated else _unpinned(text, built_against) for text in built.requires or ())
         self._learned[package.sha256] = self._learned[planned_as.sha256] = replace(built, requires=requires)
         _cache().write(f"learned {package.sha256}", msgspec.json.encode(self._learned[package.sha256]))
 
@@ -177,10 +179,13 @@ def _described(package: Package, found: Metadata, recipe: Recipe, source: Source
     return replace(package, name=name, version=version, recipe=recipe)
 
 
-def _unless_framework_pin(text: str) -> str:
+def _unpinned(text: str, built_against: Sequence[Stack]) -> str:
+    """Drop a wheel's pin of the very framework that it was built against. Another build would pin another."""
     requirement = Requirement(text)
-    if framework_of(requirement.name.lower()) and str(requirement.specifier).startswith("=="):
-        return f"{requirement.name}; {requirement.marker}" if requirement.marker else requirement.name
+    framework = framework_of(requirement.name.lower())
+    for stack in built_against:
+        if framework and framework.name == stack.name and str(requirement.specifier).startswith(f"=={stack.version}"):
+            return f"{requirement.name}; {requirement.marker}" if requirement.marker else requirement.name
     return text
 
 

@@ -214,7 +214,7 @@ class SourceBuilds:
         assert found.name and found.version
         if not package.is_direct_source and found.name != package.name:
             raise Refusal(Cause.BUILD_FAILED, f"The source of {package.name} gave a wheel of {found.name}.")
-        self._planner.reader.learn(package, found, planned_as=planned)
+        self._planner.reader.learn(package, found, planned, lock.stacks)
         wheel = Package(found.name, found.version, "pip", built.wheel.as_uri(), built.sha256())
         with unpacking(self._planner.index, [wheel]) as wait:
             unpacked = wait(None)[wheel.name]
