@@ -8,6 +8,7 @@ from typing import Any
 
 from ..conda_api import prefixes
 from ..environment.verdicts import Verdict
+from ..explain.findings import summary
 from ..model import Request
 from ..projects.inputs import Inputs
 from ..workflows.apply import Applied
@@ -76,4 +77,4 @@ def _show_verdict(verdict: Verdict) -> None:
     for finding in verdict.findings:
         output.say(f"  [{finding.cause.value}] {finding.message}", f"    {finding.fix}")
     if verdict.unproven:
-        output.say(f"Not proven here: {'; '.join(verdict.unproven)}.")
+        output.say(f"Not proven here: {summary(verdict.unproven)}.")

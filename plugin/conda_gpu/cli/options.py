@@ -176,7 +176,7 @@ def _words_after_pip(words: Sequence[str]) -> list[str]:
 
 
 def info(parser: ArgumentParser) -> None:
-    parser.add_argument("framework", nargs="?", help="Show this framework release by release.")
+    parser.add_argument("framework", nargs="?", metavar="PACKAGE", help="Show this package release by release.")
     _machine(parser)
     helpers.add_parser_json(parser)
 

@@ -13,12 +13,12 @@ from conda.models.match_spec import MatchSpec
 from .. import lockfile
 from ..catalogue.frameworks import framework_of
 from ..conda_api import installer, prefixes, progress
-from ..conda_api.installed import read_installed
+from ..conda_api.installed import forget_specs, read_installed
 from ..conda_api.solver import merge
 from ..facts.locks import with_serves
 from ..model import Finding, Lock
 from ..storage import atomic_write
-from . import checkouts
+from . import checkouts, revisions
 from .changes import Changes
 from .changing.clearing import clear
 from .changing.journal import Journal
@@ -84,6 +84,8 @@ def install_packages(journal: Journal, layout: Layout, fetched: Fetched) -> None
     conda = changes.added("conda")
     history = _history(layout.lock)
     installer.link(layout.prefix, conda, history, changes.unlink, around=journalled, scratch=journal.scratch)
+    with journal.writing([], edited=["conda-meta/history"]):
+        forget_specs(layout.prefix, wanted=[spec.name for spec in history])
     wheels = changes.added("pip")
     if wheels:
         with progress.spinner(f"Installing {len(wheels)} wheels"):
@@ -122,6 +124,7 @@ def _lock_and_guard(journal: Journal, layout: Layout, changes: Changes) -> None:
             draft.write_text(lockfile.dumps([with_serves(layout.lock)]), encoding="utf-8", newline="\n")
         kept = changes.own_builds - {package.name for package in changes.added("pip")}
         record.install(layout.prefix, layout.lock, own_builds=kept)
+    revisions.keep(journal, layout.lock, changes.unrecorded)
 
 
 def stack_support_packages(lock: Lock) -> frozenset[str]:

@@ -134,6 +134,7 @@ def _plan(
     name, plan = lock_choice.choose(planner, with_read_facts, machines)
     if plan.lock.sources:
         plan = _with_sources(planner, plan, name)
+    plan = plan.with_warnings(*lockfiles.staleness_warnings(Path(name), plan.lock))
     if context.dry_run:
         return plan, plan.lock.packages
     return plan, locating.locate_files(plan.lock, Path(name).parent, planner.index)

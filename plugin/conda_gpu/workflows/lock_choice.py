@@ -10,7 +10,7 @@ from ..catalogue.cuda import runtime_of
 from ..catalogue.frameworks import frameworks
 from ..catalogue.ranges import order, series
 from ..conflicts import UNSUPPORTED, Conflict, distance, most_serious
-from ..errors import Alternative, Cause, Refusal, request_as_typed
+from ..errors import Alternative, Cause, Refusal
 from ..explain import warnings
 from ..explain.conflicts import clause, driver_advice
 from ..explain.reasons import Reason
@@ -19,6 +19,7 @@ from ..facts.builds import builds_in
 from ..model import Lock, Machine, Request
 from ..projects.inputs import Inputs
 from ..solver.request import entries_of, parse
+from .lockfiles import relock_command
 from .machines import distinct
 from .planning import Plan, Planner
 
@@ -40,7 +41,7 @@ def choose(planner: Planner, files: Mapping[str, Sequence[Lock]], machines: Sequ
     if conflict:
         message = f"{name} cannot use this machine's GPU: {clause(conflict)}."
         if not (planner.allow_unsupported and conflict.cause in (*UNSUPPORTED, Cause.WRONG_LIBRARY)):
-            raise Refusal(conflict.cause, message, _alternatives(planner, lock, machines, conflict))
+            raise Refusal(conflict.cause, message, _alternatives(planner, name, lock, machines, conflict))
         found.append(warnings.unsupported(message))
     found += _warnings(name, lock, machines)
     lock = _for_machines(lock, machines)
@@ -92,16 +93,19 @@ def _reasons(name: str, lock: Lock) -> Iterator[Reason]:
     yield Reason("python", lock.python, "as locked")
 
 
-def _alternatives(planner: Planner, lock: Lock, machines: Sequence[Machine], conflict: Conflict) -> list[Alternative]:
+def _alternatives(
+    planner: Planner, name: str, lock: Lock, machines: Sequence[Machine], conflict: Conflict
+) -> list[Alternative]:
     found = []
     try:
         specs, pip = _nearest_request(planner, lock, machines)
     except Refusal:
         pass
     else:
-        if typed := request_as_typed(specs, pip):
+        if specs or pip:
             changed_pip = None if pip == lock.request.pip else pip
-            found.append(Alternative(f"Lock again for this machine: conda gpu-lock {typed}", specs, changed_pip))
+            command = relock_command(name, lock, specs, pip)
+            found.append(Alternative(f"Lock again for this machine: {command}", specs, changed_pip))
     found += map(Alternative, driver_advice(conflict, machines))
     if conflict.cause in (Cause.CPU_BUILD, Cause.MISSING_LIBRARY):
         found.append(Alternative("Add --cpu to install it all the same."))
