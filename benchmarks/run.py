@@ -11,6 +11,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import folders
 import growth
 import plans
 from bench import CONDA, FORGE, WORKLOADS, Bench
@@ -49,6 +50,7 @@ def main() -> None:
                 plans.machine_files(bench)
             if "commands" in parts:
                 plans.commands(bench)
+                folders.reading_code()
             if "growth" in parts:
                 growth.with_the_request(bench)
                 growth.with_the_channel(bench)

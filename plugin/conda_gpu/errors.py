@@ -44,6 +44,7 @@ class Cause(str, Enum):
     MISSING_COMPILER = "missing-compiler"
     BUILD_FAILED = "build-failed"
     INCOMPATIBLE_PACKAGE = "incompatible-package"
+    MISSING_PACKAGE = "missing-package"
     SHADOWED_PACKAGE = "shadowed-package"
     OUT_OF_MEMORY = "out-of-memory"
     MISSPELT_VARIABLE = "misspelt-variable"

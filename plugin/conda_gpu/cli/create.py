@@ -6,6 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from ..errors import as_typed
+from ..workflows import imports
 from ..workflows.create import Downloaded, create, download, read_lockfiles
 from . import arguments, installs, output, plans
 
@@ -17,7 +18,8 @@ def run(args: Namespace) -> int:
     if args.download_folder:
         return _report_download(download(Path(args.download_folder), inputs, files, options))
     prefix = arguments.prefix(args, inputs)
-    return installs.report(create(prefix, inputs, files, options, default_packages=not args.no_default_packages))
+    applied = create(prefix, inputs, files, options, default_packages=not args.no_default_packages)
+    return installs.report(imports.after_install(applied, inputs, options))
 
 
 def _report_download(downloaded: Downloaded) -> int:

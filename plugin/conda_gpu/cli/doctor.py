@@ -22,6 +22,9 @@ from . import diagnoses, machines, output
 
 
 def run(args: Namespace) -> int:
+    if args.doctor_folders and args.fix:
+        message = "--fix does not take -f. To fit an environment to a project, run `conda gpu-install -f FOLDER`."
+        raise Refusal(Cause.BAD_INPUT, message)
     place = _place(args)
     if args.report and args.report != "-":
         doctor.check_report_path(args.report)
@@ -30,6 +33,8 @@ def run(args: Namespace) -> int:
     diagnosis = _examine(exam, args) if exam else Diagnosis()
     if exam:
         logged = tuple(doctor.for_environment(each, exam, diagnosis) for each in logged)
+    if exam and args.doctor_folders:
+        diagnosis = _with_project(exam, diagnosis, args.doctor_folders)
     diagnosis = replace(diagnosis, logged=logged)
     lines = diagnoses.text(diagnosis)
     document = diagnoses.document(diagnosis)
@@ -67,7 +72,7 @@ def _place(args: Namespace) -> Path | None:
         return Path(shutil.which(args.doctor_python) or args.doctor_python)
     if args.name or args.prefix:
         return Path(context.target_prefix)
-    if args.doctor_log is not None and not args.fix:
+    if args.doctor_log is not None and not (args.fix or args.doctor_folders):
         return None
     return Path(os.environ.get("VIRTUAL_ENV") or context.target_prefix)
 
@@ -79,6 +84,13 @@ def _examine(exam: Exam, args: Namespace) -> Diagnosis:
         return diagnosis
     with progress.spinner("Running the self-test"):
         return diagnosing.with_self_test(exam, diagnosis)
+
+
+def _with_project(exam: Exam, diagnosis: Diagnosis, folders: list[str]) -> Diagnosis:
+    from ..workflows import imports  # This imports the solver, which a plain examination does not need.
+
+    with progress.spinner("Importing what the code names"):
+        return imports.with_imports(diagnosis, exam, folders)
 
 
 def _report(name: str, text: str) -> dict[str, str]:

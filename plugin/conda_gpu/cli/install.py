@@ -10,6 +10,7 @@ from conda.base.context import context
 from ..conda_api import prefixes
 from ..errors import Cause, Refusal
 from ..projects.inputs import Inputs
+from ..workflows import imports
 from ..workflows.going_back import go_back
 from ..workflows.install import install, lift_guard
 from ..workflows.options import Options
@@ -29,7 +30,7 @@ def run(args: Namespace) -> int:
         if args.list_revisions:
             return revisions.report(prefixes.existing_prefix())
         return installs.report(go_back(prefix, args.gpu_revision, options))
-    return installs.report(install(prefix, inputs, options))
+    return installs.report(imports.after_install(install(prefix, inputs, options), inputs, options))
 
 
 def _lift_guard(prefix: Path, inputs: Inputs, options: Options) -> int:

@@ -196,6 +196,15 @@ def doctor(parser: ArgumentParser) -> None:
     helpers.add_parser_prefix(parser)
     parser.add_argument("--python", dest="doctor_python", metavar="PATH", help="The Python of a venv, or its folder.")
     parser.add_argument("--log", dest="doctor_log", metavar="FILE", help="Explain a saved error. - is standard input.")
+    parser.add_argument(
+        "-f",
+        "--file",
+        dest="doctor_folders",
+        action="append",
+        default=[],
+        metavar="FOLDER",
+        help="Also try the imports of a project's code. Repeatable.",
+    )
     parser.add_argument("--fix", action="store_true", help="Show a plan that mends the environment, ask, and apply it.")
     parser.add_argument("--no-check", action="store_true", help="Skip the self-test, which imports the framework.")
     parser.add_argument("--report", metavar="FILE", help="Also write a report for a bug tracker. - is standard output.")

@@ -416,7 +416,9 @@ def _(detail: c.PythonTooNew, conflict: Conflict) -> str:
 @_words.register
 def _(detail: c.CondaUnsolvable, conflict: Conflict) -> str:
     if detail.asked:
-        subject = " ".join(detail.asked) + (_beside(conflict) if detail.beside_builds else "")
+        # An export may ask for hundreds. The solver's explanation names those that matter.
+        asked = " ".join(detail.asked) if len(detail.asked) <= 8 else f"the {len(detail.asked)} conda specs"
+        subject = asked + (_beside(conflict) if detail.beside_builds else "")
     else:
         subject = _builds(conflict) + _on_python(conflict)
     return f"conda finds no solution for {subject}:\n{detail.explanation}"

@@ -21,13 +21,14 @@ from ..explain.conflicts import sentence
 from ..explain.reasons import Explanation, Reason
 from ..facts.locks import stack_of, with_facts
 from ..model import Libraries, Lock, Machine, Package
-from ..projects import overrides, report
+from ..projects import overrides, remarks, report
 from ..projects.classify import classify
 from ..projects.context import Context
 from ..projects.files import Project
 from ..projects.inputs import Inputs
 from ..projects.locking import with_project
-from ..projects.relax import Edit, ProjectOutcome, screen_stack, solve_project
+from ..projects.relax import Edit, ProjectOutcome, screen_stack
+from ..projects.steering import solve_with_code, with_known_limits
 from ..projects.ties import with_ties
 from ..solver.diagnosis import main_conflict
 from ..solver.implied import with_implied_frameworks
@@ -120,7 +121,7 @@ class Planner:
         """Return the available combinations of releases that pass screening for these machines. Nothing is solved."""
         with self._problem(inputs, machines, Baseline()) as problem:
             if inputs.project:
-                context = with_ties(Context(inputs.project, problem, self.index))
+                context = with_ties(with_known_limits(Context(inputs.project, problem, self.index)))
                 problem = screen_stack(context, classify(context))[0].problem
             found = combinations(with_implied_frameworks(problem), {}, [])
             return frozenset(tuple(each.build.release.series for each in combination) for combination in found)
@@ -128,7 +129,7 @@ class Planner:
     def _solve(self, inputs: Inputs, problem: Problem, baseline: Baseline) -> ProjectOutcome:
         context = Context(inputs.project or Project(), problem, self.index)
         if inputs.project:
-            return solve_project(context, baseline.edit)
+            return solve_with_code(context, baseline.edit)
         return ProjectOutcome(context, solve(baseline.edit(problem)))
 
     def _refusal(
@@ -139,6 +140,7 @@ class Planner:
         nearest = []
         if conflict.cause is not Cause.DOWNLOAD_FAILED:
             nearest = overrides.nearest_override(Context(inputs.project, problem, self.index), failed, baseline.edit)
+        nearest += overrides.other_card(failed, conflict)
         return refusals.refusal(failed.outcome, conflict, nearest, overrides.lines_at_fault(failed, conflict))
 
     def _plan_unsupported(self, inputs: Inputs, problem: Problem, baseline: Baseline, refused_for: Conflict) -> Plan:
@@ -210,9 +212,11 @@ def _plan(inputs: Inputs, solved: ProjectOutcome, solution: Solution, baseline: 
         origin=inputs.origin,
     )
     lock = with_project(with_facts(lock), solved.context, solved.choices)
-    found = list(report.departures(lock, solved)) if inputs.project else []
+    found = [*report.departures(lock, solved), *remarks.warnings(solved)] if inputs.project else []
     found += solved.context.index.warnings()
     found += warnings.of_solution(solved.outcome, solution)
     explanation = Explanation(solved.outcome, solution, baseline.unchanged)
     reasons, advice = tuple(explanation.reasons()), tuple(dict.fromkeys(explanation.advice()))
+    if inputs.project:
+        reasons, advice = remarks.reasons(solved, reasons), (*remarks.advice(lock, solved), *advice)
     return Plan(lock, reasons, tuple(dict.fromkeys([*found, *warnings.of_lock(lock)])), advice)
