@@ -104,6 +104,7 @@ def _report(name: str, text: str) -> dict[str, str]:
 
 def _mend(args: Namespace, exam: Exam, diagnosis: Diagnosis) -> dict[str, Any]:
     # These import the solver and the installer, which a plain examination does not need.
+    from ..workflows.apply import Applied
     from ..workflows.install import mend
     from . import arguments, installs
 
@@ -111,8 +112,19 @@ def _mend(args: Namespace, exam: Exam, diagnosis: Diagnosis) -> dict[str, Any]:
         _say_why_nothing_is_mended(exam, diagnosis)
         return {"mend": None}
     options = arguments.options(args)
-    damaged = exam.inventory.damaged() | diagnosis.culprits
-    applied = mend(exam.subject.prefix, options, damaged, diagnosis.wanted, cpu=exam.for_cpu)
+
+    def mend_all(found: Diagnosis) -> Applied:
+        damaged = exam.inventory.damaged() | found.culprits
+        return mend(exam.subject.prefix, options, damaged, found.wanted, cpu=exam.for_cpu)
+
+    try:
+        applied = mend_all(diagnosis)
+    except Refusal as refusal:
+        needed = diagnosis.without_options
+        if needed.wanted == diagnosis.wanted or not needed.mendable:
+            raise
+        output.say("", refusal.message, "Trying again without the GPU builds that only a warning asks for.")
+        applied = mend_all(needed)
     installs.show(applied)
     result = {"mend": installs.document(applied)}
     if context.dry_run or applied.failed:

@@ -134,6 +134,15 @@ class Diagnosis:
         return {name for finding in self.mendable for name in finding.culprits}
 
     @property
+    def without_options(self) -> Diagnosis:
+        """Leave out the warnings that would have `--fix` ask for another build, which the channels may lack."""
+
+        def is_needed(finding: Finding) -> bool:
+            return finding.severity == "error" or not (isinstance(finding, FixableFinding) and finding.wanted)
+
+        return Diagnosis(tuple(replace(line, findings=tuple(filter(is_needed, line.findings))) for line in self.lines))
+
+    @property
     def wanted(self) -> list[RequestEntry]:
         """Return what `--fix` must ask for."""
         return list(dict.fromkeys(finding.wanted for finding in self.mendable if finding.wanted))

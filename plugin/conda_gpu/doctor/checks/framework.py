@@ -127,11 +127,15 @@ def _no_framework(exam: Exam) -> Results:
         message = f"conda-gpu does not know the package or release in {origin.parent}, so it is not examined."
         yield Finding(Cause.UNSUPPORTED_FRAMEWORK, "warning", message, "`conda gpu-info` shows the known releases.")
         return
+    of_packages = [each.facts for each in exam.packages if each.facts and each.is_essential]
+    lacking = [facts.built_for.framework for facts in of_packages if facts.built_for]
+    if of_packages and not lacking:
+        return
     command = f"gpu-install {exam.subject.option}" if exam.changeable else "gpu-create -n dl"
-    example = as_typed([next(iter(frameworks()))])
+    example = as_typed([next(iter(lacking or frameworks()))])
     yield Finding(
         Cause.NO_FRAMEWORK,
-        "info" if _needs_no_framework(exam) else "error",
+        "info" if len(lacking) < len(of_packages) or _needs_no_framework(exam) else "error",
         f"{exam.subject.python} has none of {join_names([each.title for each in frameworks().values()])}.",
         f"Name another environment with -n, or run `conda {command} {example}`.",
     )
@@ -141,8 +145,6 @@ def _needs_no_framework(exam: Exam) -> bool:
     """Tell whether the environment is for CUDA alone, or for GPU packages that run on no framework."""
     names = {*exam.inventory.copies, *exam.inventory.installed.records}
     if any(known and not known.framework for known in map(gpu_package, names)):
-        return True
-    if any(each.facts and not each.facts.built_for for each in exam.packages):
         return True
     if exam.lock is None or exam.lock.stacks:
         return False

@@ -79,6 +79,8 @@ def check_cpu_builds(exam: Exam) -> Results:
         # An extension raises on a tensor that is on the card. The others may be meant to run on the CPU.
         if facts.built_for or (examined.is_wanted and not has_gpu_build):
             yield package_finding(exam, examined, Cause.CPU_BUILD, "error", message, wanted)
+        elif examined.is_wanted and exam.changeable and not _was_chosen(exam, examined):
+            yield package_finding(exam, examined, Cause.CPU_BUILD, "warning", message, wanted)
         else:
             yield _optional_gpu_build(exam, examined, message, wanted)
 
@@ -91,8 +93,15 @@ def _has_gpu_build(examined: Examined) -> bool:
     return any("cpu" in (part.build or "") for part in examined.package.parts)
 
 
+def _was_chosen(exam: Exam, examined: Examined) -> bool:
+    """Tell whether the user took a CPU build knowingly: its name says so, or a plan that they accepted has it."""
+    package = examined.package
+    locked = {(each.name, each.version) for each in exam.lock.packages} if exam.lock else set()
+    return any(name.endswith("-cpu") for name in package.names) or (package.names[0], package.version) in locked
+
+
 def _optional_gpu_build(exam: Exam, examined: Examined, message: str, wanted: RequestEntry) -> Finding:
-    """Return a warning that `--fix` leaves alone, since the user may want this package on the CPU."""
+    """Return a warning that `--fix` leaves alone, since the user seems to want this package on the CPU."""
     words = as_typed(["--pip", wanted.text] if wanted.manager == "pip" else [wanted.text])
     command = f"gpu-install {exam.subject.option}" if exam.changeable else "gpu-create -n dl"
     severity: Severity = "warning" if examined.is_wanted else "info"
