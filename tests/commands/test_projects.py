@@ -69,9 +69,9 @@ def test_a_projects_lock_moves_with_it_rebuilds_it_and_notices_a_change(conda):
     local_project(conda.home / "greedy", "greedy", requires=["tensorflow==2.20.0"])
     (conda.home / "more.txt").write_text("tqdm\n./greedy\n")
     before = conda.contents()
-    done = conda("gpu-install", "-n", "dl", "-f", "more.txt", "--no-check", "-y", "--json")
-    assert (done.json["cause"], conda.contents()) == ("install-failed", before), done
-    assert (project / "my lib" / "built").read_text() == f"{conda.envs / 'dl'} -ccbin=g++\n"
+    done = conda("gpu-install", "-n", "dl", "-f", "more.txt", "tensorflow=2.22", "--no-check", "-y", "--json")
+    assert (done.json["cause"], conda.contents()) == ("conflict", before), done
+    assert (project / "my lib" / "built").read_text().endswith(" -ccbin=g++\n")
 
 
 def test_a_file_brings_its_name_its_channels_and_the_vendors_index(conda, world):

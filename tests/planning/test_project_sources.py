@@ -126,8 +126,7 @@ def test_a_tied_package_is_taken_with_its_label_or_as_source_and_never_from_cond
     make_sdist(tmp_path / "own", "tqdm", "4.66")
     assert versions(plan(TIES["uv"]))["einops"] == "0.7.1+lab"
     made = plan(TIES["uv"].replace("einops", "tqdm"))
-    assert "tqdm" not in versions(made)
-    assert made.lock.deferred[0].source.startswith(f"tqdm @ {own.origin}")
+    assert [package.url.startswith(own.origin) for package in made.lock.sources] == [True]
 
     make_wheel(tmp_path / "own", "numpy", "2.5.0")
     text = f'{TIES["uv"].replace("einops", "numpy")}{PIXI}[tool.pixi.dependencies]\npandas = "*"'
@@ -240,22 +239,24 @@ def test_constraints_and_overrides_reach_a_wheels_dependencies(plan, tmp_path, s
 
 def test_constraints_are_kept_for_what_pip_installs_later(plan, tmp_path):
     (tmp_path / "limits").write_text("einops<0.8")
-    made = plan("-c limits\ngit+https://example.org/a.git#egg=a")
+    made = plan("-c limits\nhg+https://example.org/a#egg=a")
     assert lockfile.loads(lockfile.dumps([made.lock]), "lock")[0].constraints == ("einops<0.8",)
 
 
 def test_only_binary_builds_nothing(plan):
-    assert plan("docopt").lock.deferred
+    assert plan("docopt").lock.sources
     assert refusal(plan, "--only-binary :all:\ndocopt").cause is Cause.NOT_IN_CHANNELS
 
 
 def test_an_archives_hash_is_checked(plan, tmp_path):
     archive = make_sdist(tmp_path, "mine", "1.0")
     digest = hashlib.sha256(archive.read_bytes()).hexdigest()
-    assert plan(f"./{archive.name} --hash=sha256:{digest}").lock.deferred
+    assert plan(f"./{archive.name} --hash=sha256:{digest}").lock.sources
     assert "none of the hashes" in refusal(plan, f"./{archive.name} --hash=sha256:{'0' * 64}").message
-    (deferred,) = plan(f"https://example.org/a.zip --hash=sha256:{digest}").lock.deferred
-    assert deferred.source == f"https://example.org/a.zip#sha256={digest}"
+    with serve(tmp_path) as served:
+        line = f"{served.origin}/files/{archive.name} --hash=sha256:"
+        assert plan(line + digest).lock.sources[0].sha256 == digest
+        assert "does not match its sha256" in refusal(plan, line + "0" * 64).message
 
 
 def test_the_indexs_wheel_does_not_stand_in_for_one_that_is_missing_or_for_another_system(plan, tmp_path):

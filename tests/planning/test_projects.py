@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from conda_gpu import lockfile
+from conda_gpu.builder.reader import SourceReader
 from conda_gpu.conda_api import settings
 from conda_gpu.errors import Cause, Refusal
 from conda_gpu.machine import choose_machines
@@ -14,7 +15,7 @@ from conda_gpu.model import Origin
 from conda_gpu.projects import indexes
 from conda_gpu.projects.inputs import read_inputs
 from conda_gpu.wheels import WheelIndex, pip_settings
-from conda_gpu.workflows.planning import Planner
+from conda_gpu.workflows.source_planning import SourcePlanner
 from support.wheel_index import make_wheel, serve
 
 EXPORT = """\
@@ -43,7 +44,7 @@ def plan(planner, tmp_path):
             WheelIndex(replace(pip_settings(), **changes), settings.session_for, settings.cache_dir()) as own,
             indexes.with_project_indexes(request.project, own, has_index_option=False, show=shown or print) as index,
         ):
-            return Planner(index).plan(request, machines)
+            return SourcePlanner(index, reader=SourceReader(index, print)).plan(request, machines)
 
     return plan
 
@@ -143,15 +144,16 @@ def test_a_file_with_no_framework_gets_none_and_a_warning(plan):
     assert warns(made, "name no framework")
 
 
-def test_source_is_left_to_pip_and_secrets_stay_out_of_the_lock(plan):
+def test_what_only_pip_can_fetch_is_left_to_it_and_secrets_stay_out_of_the_lock(plan):
     made = plan("""
 dependencies:
   - tensorflow=2.8
-  - pip: [needs-docopt, "git+https://ann:s3cret@example.org/a.git#egg=a", "https://example.org/b.zip?token=s3cret"]
+  - pip: [needs-docopt, "hg+https://ann:s3cret@example.org/a#egg=a", "svn+https://example.org/b?token=s3cret"]
 variables: {SEED: 1, HF_TOKEN: s3cret, CUDA_VISIBLE_DEVICES: -1, PROMPT: "'; touch x #"}
 """)
-    sources = ["git+https://example.org/a.git#egg=a", "https://example.org/b.zip", "docopt>=0.6"]
+    sources = ["hg+https://example.org/a#egg=a", "svn+https://example.org/b"]
     assert list(map(str, made.lock.deferred)) == sources
+    assert [package.name for package in made.lock.sources] == ["docopt"]
     assert [each.name for each in made.lock.variables] == ["SEED", "HF_TOKEN", "CUDA_VISIBLE_DEVICES"]
     assert warns(made, "not reproducible") and warns(made, "hides every card") and warns(made, "PROMPT is not set")
     assert "s3cret" not in lockfile.dumps([made.lock]) + repr(made)

@@ -94,7 +94,11 @@ def _planning(parser: ArgumentParser, without_specs: str) -> None:
     _accept_later_specs(parser)
     what = parser.add_argument_group("What to install")
     what.add_argument(
-        "--pip", action="append", default=[], metavar="REQUIREMENT", help="A package to take from a wheel. Repeatable."
+        "--pip",
+        action="append",
+        default=[],
+        metavar="REQUIREMENT",
+        help="A requirement, folder, archive or git address, as pip takes it. Repeatable.",
     )
     what.add_argument(
         "-f",

@@ -56,7 +56,8 @@ def _locate_wheels(
         if name in deferred:
             continue
         if wheel.direct:
-            found[name] = None
+            built = locked.get((name, wheel.version))
+            found[name] = built if built and built.is_direct_source else None
         else:
             found[name] = locked.get((name, wheel.version)) or _find(name, wheel, index, target)
     return found

@@ -37,11 +37,11 @@ def advice(conflict: Conflict) -> list[str]:
         case c.RuntimeUnavailable(channel=str(channel)):
             return [f"Add -c {channel}, which has that CUDA."]
         case c.NoNvcc():
-            return ["Drop --nvcc, and use a system's own nvcc."]
+            return ["Drop --nvcc. A package that must be compiled gets its nvcc without that option."]
         case c.IndexUnreadable(advice=notes):
             return list(notes)
-        case c.OnlySource():
-            return ["To build it, list it in a requirements.txt and pass that with -f. For CUDA code, add --nvcc too."]
+        case c.OnlySource(asked=asked):
+            return [f'To try building it all the same, ask for --pip "{asked} --no-binary :all:".']
         case c.CpuBuildAsked():
             return ["Add --cpu if that is what you want."]
     return []

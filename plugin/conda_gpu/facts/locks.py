@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from conda.models.match_spec import MatchSpec
+from packaging.requirements import Requirement
 
 from .. import fit
 from ..catalogue import cuda
 from ..catalogue.drivers import cuda_for_driver, minimum_driver, version_tuple
 from ..catalogue.frameworks import Build, framework_of, frameworks
 from ..catalogue.gpu_packages import gpu_package
-from ..catalogue.packages import inner_names
+from ..catalogue.packages import conda_names, inner_names
 from ..catalogue.ranges import ANY, contains, lowest_version, order
 from ..conda_api.dependencies import needs
 from ..conflicts import Conflict, CpuOnly, NoRuntime, OldGlibc, WrongPlatform, most_serious
@@ -79,6 +80,8 @@ def gpu_packages(lock: Lock) -> list[Package]:
     The frameworks are left out.
     """
     names = {MatchSpec(spec).name.lower() for spec in lock.request.specs}
+    # conda's build may stand in for a wheel that would have to be compiled.
+    names |= {name for text in lock.request.pip for name in conda_names(Requirement(text).name)}
     names |= {inner for name in names if not framework_of(name) for inner in inner_names(name)}
     return [
         package

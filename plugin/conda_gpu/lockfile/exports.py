@@ -5,11 +5,12 @@ from __future__ import annotations
 from ..model import Lock
 from .format import to_yaml, without_secrets
 from .record import stored_variables
+from .sources import left_to_pip
 
 
 def exports(lock: Lock) -> dict[str, str]:
     """Return each file's name and text."""
-    lock = without_secrets(lock)
+    lock = without_secrets(left_to_pip(lock))
     conda, wheels = (sorted(lock.managed_by(manager), key=lambda p: p.name) for manager in ("conda", "pip"))
     explicit, requirements = f"explicit-{lock.platform}.txt", f"requirements-{lock.platform}.txt"
     lines = [

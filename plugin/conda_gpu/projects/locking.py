@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from ..catalogue.ranges import series
 from ..model import Deferred, Lock, Variable
-from ..scrubbing import scrubbed, without_credentials
+from ..scrubbing import without_credentials
 from ..wheels.routing import RoutedIndex
 from . import ties
 from .context import Context
 from .fallbacks import Fallbacks
+from .source_entries import left_to_pip, without_secrets
 
 
 def with_project(lock: Lock, context: Context, choices: Sequence[Fallbacks]) -> Lock:
@@ -20,7 +20,7 @@ def with_project(lock: Lock, context: Context, choices: Sequence[Fallbacks]) -> 
     lock = _with_addresses(lock, choices)
     ties.check_no_stand_in(context, lock)
     python = [series(lock.python)]
-    sources = [each for each in choices if each.current.kind == "source" and context.pythons_for(each.entry, python)]
+    sources = [each for each in left_to_pip(choices) if context.pythons_for(each.entry, python)]
     variables = [Variable(name, value) for name, value in context.project.variables.items() if Variable.is_plain(value)]
     overrides = context.index.routes.overrides if isinstance(context.index, RoutedIndex) else ()
     return replace(
@@ -45,9 +45,4 @@ def _with_addresses(lock: Lock, choices: Sequence[Fallbacks]) -> Lock:
 
 def _deferred(choice: Fallbacks) -> Deferred:
     entry, text = choice.entry, choice.current.text
-    if entry.kind != "source":
-        return Deferred(entry.name, text)
-    # pip fills in ${NAME} itself, so an address with no other secret stays whole.
-    without_variables = re.sub(r"(?<=://)([\w-]+:)?(\$\{\w+\}:?)+@|(?<==)\$\{\w+\}", "", text)
-    source = text if scrubbed(without_variables) == without_variables else scrubbed(text)
-    return Deferred(entry.name, source, entry.extras, entry.editable, written=text)
+    return Deferred(entry.name, without_secrets(text), entry.extras, entry.editable, written=text)

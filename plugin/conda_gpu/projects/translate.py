@@ -16,6 +16,7 @@ from .classify import Classified
 from .context import Context, as_spec, item_of
 from .fallbacks import Fallbacks
 from .limits import Limit
+from .source_entries import left_to_pip, to_build
 
 
 def translate(context: Context, classified: Classified, choices: Sequence[Fallbacks]) -> Problem:
@@ -28,13 +29,13 @@ def translate(context: Context, classified: Classified, choices: Sequence[Fallba
     narrowing = [entry for limit in context.narrowing for entry in _entries_of_limit(context, limit, choices)]
     of_packages = [each.package + each.specifier for each in context.narrowing if item_of(each.package).role == "other"]
     request = Request(
-        entries_of(specs, pip),
+        (*entries_of(specs, pip), *to_build(choices)),
         cpu=typed.cpu,
         nvcc=typed.nvcc or any(each.current.kind == "nvcc" for each in choices),
         default_framework=False,
         unfitted=classified.unfitted,
         constraints=(*classified.constraints, *of_packages),
-        from_source=tuple(dict.fromkeys(each.name for each in choices if each.current.kind == "source" and each.name)),
+        from_source=tuple(dict.fromkeys(each.name for each in left_to_pip(choices) if each.name)),
     )
     relaxable = frozenset(each.name for each in (*from_conda, *as_wheels) if each.soft)
     request = _with_preferences(request, choices)

@@ -61,9 +61,8 @@ def claimed(prefix: Path, console: Console) -> Iterator[TargetPrefix]:
     yield target
 
 
-def apply(target: TargetPrefix, planner: Planner, make_plan: MakePlan, options: Options) -> Applied:
+def apply(target: TargetPrefix, planner: SourcePlanner, make_plan: MakePlan, options: Options) -> Applied:
     """Install the plan that `make_plan` gives. It is called again if the binaries turn out to need another plan."""
-    assert isinstance(planner, SourcePlanner)
     builds = SourceBuilds(planner, target.prefix)
     result, fetched = _fetched(target, planner, make_plan, builds, options)
     if fetched is None:

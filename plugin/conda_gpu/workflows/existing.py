@@ -29,7 +29,8 @@ from ..projects.inputs import Inputs
 from . import edits, jupyter, lockfiles, machines
 from .apply import Applied, apply, claimed
 from .options import Console, Options
-from .planning import Plan, Planner
+from .planning import Plan
+from .source_planning import SourcePlanner
 from .sources import check_templates, planner_for
 from .standing import Standing, examine, on_index
 
@@ -46,7 +47,7 @@ class Environment:
     #: The command line's inputs, with `cpu` set if the environment has no CUDA.
     inputs: Inputs
     machines: tuple[Machine, ...]
-    planner: Planner
+    planner: SourcePlanner
     options: Options
     lock_warnings: tuple[str, ...]
 

@@ -152,13 +152,15 @@ def write(files: Mapping[Path, str]) -> None:
 
 def warnings(path: Path, lock: Lock) -> list[str]:
     found = []
-    local = [package.name for package in lock.packages if package.url.startswith("file:")]
+    local = [
+        package.name for package in lock.packages if package.url.startswith("file:") and not package.is_direct_source
+    ]
     if local:
         found.append(
             f"{path.name} has a file: address for {len(local)} packages, such as {local[0]}. Elsewhere they install "
             "only if the same files are on that machine's own channels and index."
         )
-    if lock.deferred or lock.variables:
+    if lock.deferred or lock.variables or any(package.is_direct_source for package in lock.packages):
         found.append("conda-lock and micromamba leave out this lock's source requirements and variables.")
     if not path.name.endswith(("-lock.yml", "-lock.yaml")):
         found.append(f"micromamba makes an empty environment of {path.name}: it needs a name that ends in -lock.yml.")

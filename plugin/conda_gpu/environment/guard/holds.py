@@ -74,7 +74,7 @@ def pip_constraints(lock: Lock, own_builds: Collection[str] = ()) -> list[str]:
             limits[name] = f"=={versions[name]}" if name in versions else "<0"
         for limit in _python_limits(lock, stack):
             narrow(limit)
-    unheld = {*own_builds, *(each.name for each in lock.deferred)}
+    unheld = {*own_builds, *(each.name for each in lock.deferred), *(each.name for each in lock.sources)}
     wheels = [wheel for wheel in gpu_wheels(lock) if wheel.name not in unheld]
     for wheel in wheels:
         for limit in _wheel_caps(lock, wheel):
