@@ -85,6 +85,12 @@ def test_any_text_is_scanned(parts):
     assert all(1 <= found.line <= source.count("\n") + 1 for found in scan(source, lambda top: True).found)
 
 
+def test_a_generated_file_with_endless_names_is_cut_short():
+    assert needed("import a" + ".a" * 1000) == []
+    assert needed("import a\na" + ".a" * 1000) == ["a"]
+    assert needed("".join(f"import a as a{n}\na{n}.b{n}\n" for n in range(100)))[-1] == "a.b49"
+
+
 def test_tests_vendored_code_environments_and_checkouts_are_left_out(tmp_path):
     names = "tests/a.py a_test.py third_party/a.py env/a.py other/a.py .hidden/a.py docs/conf.py setup.py"
     files = dict.fromkeys(names.split(), "import unwanted") | {"env/pyvenv.cfg": "", "other/.git": ""}

@@ -106,24 +106,29 @@ def _major(version: str) -> int:
 
 def _held_back_by_date(lock: Lock, solved: ProjectOutcome) -> list[str]:
     """Resolve the project's wheels again with no date, around the same stack. Name those that then come out newer."""
-    problem = solved.outcome.problem
-    request = problem.request
-    is_dated = lock.stacks and not any(
-        has_no_upper_bound(request.about(each).versions("framework")) for each in request.frameworks
-    )
     wheels = {package.name: package.version for package in lock.managed_by("pip")}
-    items = [item for item in request.of("other") if item.requirement and item.name in wheels]
-    free = {item.name for item in items if item.entry.dated} - problem.preferred.wheels.keys()
-    free -= {item.name for item in items if item.versions.startswith("==")}
-    free -= {choice.name for choice in solved.choices if choice.entry.exported}
-    if not (is_dated and free):
+    free = _dated_wheels(solved) & wheels.keys()
+    if not free:
         return []
+    items = [item for item in solved.outcome.problem.request.of("other") if item.name in wheels]
     try:
         newest = _newest_that_fit(lock, solved, [Wanted(item.requirement) for item in items if item.requirement])
     except (Unresolvable, Refusal):
         return []
     later = [name for name in sorted(free) if Version(newest.get(name, "0")) > Version(wheels[name])]
     return [f"{name} {wheels[name]} ({newest[name]} would fit)" for name in later]
+
+
+def _dated_wheels(solved: ProjectOutcome) -> set[str]:
+    """Return the wheels whose version the date of the framework has chosen. An export's belong to that time."""
+    problem = solved.outcome.problem
+    request = problem.request
+    ranges = [request.about(framework).versions("framework") for framework in request.frameworks]
+    if not ranges or any(map(has_no_upper_bound, ranges)):
+        return set()
+    pinned = {item.name for item in request.items if item.versions.startswith("==")}
+    exported = {choice.name for choice in solved.choices if choice.entry.exported}
+    return {item.name for item in request.items if item.entry.dated} - {*pinned, *exported, *problem.preferred.wheels}
 
 
 def _newest_that_fit(lock: Lock, solved: ProjectOutcome, wanted: Sequence[Wanted]) -> dict[str, str]:

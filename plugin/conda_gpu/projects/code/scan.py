@@ -13,6 +13,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+#: No real file comes near these. They keep a generated one from taking minutes.
+MAX_NAME_LENGTH = 300
+MAX_ALIASES = 50
+
 _STRING_OR_COMMENT = re.compile(
     r"#[^\n]*"
     r'|"""[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*(?:"""|\\?\Z)'
@@ -81,12 +85,12 @@ def scan(source: str, is_of_interest: Callable[[str], bool]) -> Scan:
         text.imports.append(match.span())
         for name, alias, target, modules in _imported(match[1], match[2]):
             targets.setdefault(alias, set()).add(target)
-            if is_needed and not name.startswith("."):
+            if is_needed and not name.startswith(".") and len(name) <= MAX_NAME_LENGTH:
                 result.found.append(Found(name, text.line(position), modules))
                 needed[alias] = target
-    for alias, target in needed.items():
-        if alias and len(targets[alias]) == 1 and is_of_interest(target):
-            _add_attributes(result, text, alias, target)
+    aliases = [alias for alias in needed if alias and len(targets[alias]) == 1 and is_of_interest(needed[alias])]
+    for alias in aliases[:MAX_ALIASES]:
+        _add_attributes(result, text, alias, needed[alias])
     return result
 
 
@@ -111,7 +115,7 @@ def _add_attributes(result: Scan, text: _Text, alias: str, target: str) -> None:
     for match in re.finditer(rf"{alias}((?:\.[A-Za-z_]\w*)+|(?= += ))", code, re.ASCII):
         start = match.start()
         name = target + match[1]
-        if code[start - 1].isalnum() or code[start - 1] in "._":
+        if code[start - 1].isalnum() or code[start - 1] in "._" or len(name) > MAX_NAME_LENGTH:
             continue
         if not match[1]:
             if text.starts_statement(start):  # It now holds something else, as after `tf = tf.compat.v1`.

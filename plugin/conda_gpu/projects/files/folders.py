@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ...catalogue.frameworks import framework_of
@@ -29,24 +29,24 @@ def choose_files(folder: Path, trial: Trial, *, with_optional_sets: bool) -> tup
 
     `with_optional_sets` says that extras or groups are asked for, which only a packaging file defines.
     """
-    found = _candidates(folder)
-    if not found:
-        found = [path for inner in _subfolders(folder) for path in _candidates(inner)]
+    found = _candidates(folder) or [path for inner in _subfolders(folder) for path in _candidates(inner)]
     projects = {path: project for path in found if (project := _tried(path, trial)) is not None}
-    usual = [path for path in projects if _is_usual(path) and path.parent == folder]
-    others = [path for path in projects if path not in usual and not _is_for_developers(path, folder)]
-
-    chosen = usual[:1]
-    if not any(_names_framework(projects[path]) for path in chosen):
-        # The first file may only set up Python, and leave the packages to another.
-        chosen += [path for path in usual if _names_framework(projects[path])][:1]
-    if not any(_names_framework(projects[path]) for path in chosen):
-        with_framework = [path for path in others if _names_framework(projects[path])]
-        chosen += _only_choice(folder, chosen, with_framework if chosen else with_framework or others)
+    chosen = _main_files(folder, projects)
     if with_optional_sets:
-        packaging = [path for path in usual if path.name.lower() in _PACKAGING]
-        chosen += [path for path in packaging if projects[path].extras.defined or projects[path].groups.defined][:1]
+        chosen += [path for path, project in projects.items() if project.extras.defined or project.groups.defined][:1]
     return list(dict.fromkeys(chosen)), [path for path in projects if path not in chosen]
+
+
+def _main_files(folder: Path, projects: Mapping[Path, Project]) -> list[Path]:
+    usual = [path for path in projects if _is_usual(path) and path.parent == folder]
+    first = usual[:1]
+    # The first file may only set up Python, and leave the packages to another.
+    for path in usual:
+        if _names_framework(projects[path]):
+            return [*first, path]
+    others = [path for path in projects if path not in usual and not _is_for_developers(path, folder)]
+    with_framework = [path for path in others if _names_framework(projects[path])]
+    return first + _only_choice(folder, first, with_framework or ([] if first else others))
 
 
 def _candidates(folder: Path) -> list[Path]:
