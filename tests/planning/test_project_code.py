@@ -34,6 +34,10 @@ def library(tmp_path_factory):
         make_wheel(folder, "lib", f"{major}.0", files=files, uploaded=datetime(year, 1, 1, tzinfo=timezone.utc))
     make_wheel(folder, "aliased", "1.0", files={"aliased/__init__.py": "", "aliased/old.py": ""})
     make_wheel(folder, "aliased", "2.0", files={"aliased/__init__.py": "sys.modules['aliased.old'] = new"})
+    make_wheel(folder, "lazy", "1.0", files={"lazy/__init__.py": "tool = 1", "lazy/part.py": ""})
+    make_wheel(folder, "lazy", "2.0", files={"lazy/__init__.py": "def __getattr__(name): ..."})
+    for version, text in (("1.0", "kept = gone = 1"), ("2.0", "kept = 1")):
+        make_wheel(folder, "star", version, files={"star/__init__.py": "from .a import *", "star/a.py": text})
     make_wheel(folder, "uses-lib", "1.0", requires=["lib"])
     make_wheel(folder, "needs-new-lib", "1.0", requires=["lib>=5"])
     make_wheel(folder, "imgaug", "0.4.0", requires=["numpy"])
@@ -105,6 +109,10 @@ def test_a_pin_and_the_command_line_win_with_a_warning(plan, requirements, specs
         ("tensorflow==2.8.0 lib", "import lib.new", "lib", "2.0"),
         ("tensorflow lib", "try:\n    import lib.old\nexcept ImportError:\n    pass", "lib", "5.0"),
         ("tensorflow lib", "import lib.never", "lib", "5.0"),
+        ("tensorflow lazy", "from lazy import part", "lazy", "1.0"),
+        ("tensorflow lazy", "from lazy import tool", "lazy", "2.0"),
+        ("tensorflow star", "from star import gone", "star", "1.0"),
+        ("tensorflow star", "from star import kept", "star", "2.0"),
         ("tensorflow aliased", "import aliased.old", "aliased", "2.0"),
     ],
 )

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 
 from packaging.version import InvalidVersion, Version
 
@@ -14,8 +15,10 @@ from ..catalogue import python_names
 from ..errors import Refusal
 from ..wheels import DistFile, Target, WheelIndex
 from .code import Code, Use
-from .code.releases import holds, range_that_holds
+from .code.releases import holds, may_be_lost_module, range_that_holds
 from .limits import Limit, title
+
+_Test = Callable[[Version], bool]
 
 _THREADS = 8
 #: So many failing imports of one package are looked into. Each costs a search of its releases.
@@ -48,12 +51,25 @@ class ImportLimits:
         with suppress(Refusal, InvalidVersion):
             chosen = Version(planned)
             file = self._file(package, chosen)
-            failing = [use for use in uses if file and holds(self._index.contents, file, use) is False]
-            for use in failing[:MAX_SEARCHES]:
-                specifier = range_that_holds(chosen, self._releases(package), partial(self._works, package, use))
+            for use, works in islice(self._suspects(package, file, uses) if file else (), MAX_SEARCHES):
+                specifier = range_that_holds(chosen, self._releases(package), works)
                 if specifier:
                     limits.append(Limit(package, specifier, _why(package, use, specifier)))
         return limits
+
+    def _suspects(self, package: str, file: DistFile, uses: Sequence[Use]) -> Iterator[tuple[Use, _Test]]:
+        """Yield the imports that fail with a wheel, then those that may. Each comes with the test of other releases."""
+        contents = self._index.contents
+        for use in uses:
+            if holds(contents, file, use) is False:
+                yield use, partial(self._works, package, use)
+        for use in uses:
+            if holds(contents, file, use) is None and may_be_lost_module(contents, file, use):
+                yield use, partial(self._has_module, package, use)
+
+    def _has_module(self, package: str, use: Use, version: Version) -> bool:
+        file = self._file(package, version)
+        return file is not None and use.name in (self._index.contents.modules(file) or ())
 
     def _releases(self, package: str) -> list[Version]:
         listed = [each for each in self._index.versions(package) if not (each.is_prerelease or each.local)]

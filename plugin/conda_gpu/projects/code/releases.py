@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from importlib.util import resolve_name
 
 from packaging.version import Version
 
@@ -15,9 +16,10 @@ from .reading import Use
 #: A package with one of these may supply modules that have no file.
 _MAKES_MODULES = re.compile(r"sys\.modules(?!\[__name__\]|\.get)|meta_path|__path__\s*(\+?=|\.(append|insert|extend))")
 #: A module with one of these may hold names that it does not spell out.
-_MAKES_NAMES = re.compile(
-    r"import\s+\*|__getattr__|globals\(\)|locals\(\)|vars\(\)|setattr\(|exec\(|sys\.modules|_lazy"
-)
+_MAKES_NAMES = re.compile(r"__getattr__|globals\(\)|locals\(\)|vars\(\)|setattr\(|exec\(|sys\.modules|_lazy")
+_STAR = re.compile(r"from\s+([\w.]+)\s+import\s+\(?\s*\*")
+#: So many modules are read in search of one name.
+_MAX_SOURCES = 4
 #: So many releases on each side are tried, spread ever wider, before the search narrows in.
 _SAMPLES = 8
 
@@ -31,10 +33,10 @@ def holds(contents: WheelContents, file: DistFile, use: Use) -> bool | None:
         return True
     present = [modules[name] for name in python_names.prefixes(use.module) if name in modules]
     if use.module in modules:
-        source = contents.source(file, present[-1]) if present[-1] else ""
+        source = _source_to_name(contents, file, use)
         if source is None:
             return None
-        if re.search(rf"\b{use.name.rpartition('.')[2]}\b", source):
+        if _mentions(source, use):
             return True
         return None if _MAKES_NAMES.search(source) else False
     for path in filter(None, present):
@@ -42,6 +44,47 @@ def holds(contents: WheelContents, file: DistFile, use: Use) -> bool | None:
         if source is None or _MAKES_MODULES.search(source):
             return None
     return False
+
+
+def may_be_lost_module(contents: WheelContents, file: DistFile, use: Use) -> bool:
+    """Say whether `from package import name` may mean a module that this wheel lacks, where `holds` cannot tell.
+
+    Such an import is taken to fail only if another release has that module.
+    """
+    is_package = (contents.modules(file) or {}).get(use.module, "").endswith("__init__.py")
+    source = _source_to_name(contents, file, use) if is_package and use.name.rpartition(".")[2].islower() else None
+    return source is not None and not _mentions(source, use)
+
+
+def _mentions(source: str, use: Use) -> bool:
+    return bool(re.search(rf"\b{use.name.rpartition('.')[2]}\b", source))
+
+
+def _source_to_name(contents: WheelContents, file: DistFile, use: Use) -> str | None:
+    """Return the source of an import's module and of those that it imports `*` from, until one mentions the name.
+
+    Return None if one of them cannot be read.
+    """
+    modules = contents.modules(file) or {}
+    waiting = [use.module]
+    sources = []
+    # The list grows as star imports are found.
+    for module in waiting:
+        path = modules.get(module)
+        source = contents.source(file, path) if path else path
+        if path is None or source is None:
+            return None
+        sources.append(source)
+        if _mentions(source, use):
+            break
+        package = module if path.endswith("__init__.py") else module.rpartition(".")[0]
+        try:
+            waiting += [resolve_name(name, package) for name in _STAR.findall(source)]
+        except ImportError:
+            return None
+        if len(waiting) > _MAX_SOURCES:
+            return None
+    return "\n".join(sources)
 
 
 def range_that_holds(chosen: Version, versions: Sequence[Version], works: Callable[[Version], bool]) -> str | None:
