@@ -66,7 +66,7 @@ def test_a_cuda_source_gets_condas_nvcc_and_the_cards_and_is_built_once(conda, p
     succeeded(conda.create("--pip", "./saxpy", "--gpu", "T4", name="second"))
     assert len(projects.builds()) == 1
     assert conda.folders() == ["dl", "second"]
-    assert list((conda.cache / "conda-gpu/building-v1").iterdir()) == []
+    assert [path for path in (conda.cache / "conda-gpu/building-v1").iterdir() if path.is_dir()] == []
 
 
 def test_another_card_or_framework_builds_again_and_other_changes_do_not(conda, projects):

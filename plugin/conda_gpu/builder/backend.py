@@ -7,10 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from build import BuildBackendException, BuildException, ProjectBuilder
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
-from pyproject_hooks import HookMissing
 
 from ..catalogue.frameworks import framework_of
 from ..model import Source
@@ -36,6 +34,10 @@ class BuildEnvironment:
 
 def build_wheel(folder: Path, source: Source, environment: BuildEnvironment, scratch: Path, runner: Runner) -> Path:
     """Build the project in `folder`, and return its wheel, which lies in `scratch`."""
+    # These are imported late, because most commands build nothing.
+    from build import BuildBackendException, BuildException, ProjectBuilder
+    from pyproject_hooks import HookMissing
+
     scratch.mkdir()
     # setuptools would otherwise reuse the objects in the project's own build folder, which may be for another card.
     config = scratch / "setuptools.cfg"

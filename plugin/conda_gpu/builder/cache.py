@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import json
-import shutil
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
+from .. import leases
 from ..catalogue.cuda import runtime_of
 from ..catalogue.frameworks import framework_of
 from ..catalogue.packages import project_name
 from ..catalogue.ranges import series
-from ..conda_api import settings
+from ..conda_api import disk, settings
 from ..model import Lock, Package
 from ..storage import hashed_filename
 from ..wheels import sha256_of
-from . import variables
+from ..wheels.source_folders import BUILT
+from . import scratch, variables
 from .toolchain import NVCC, cards_of, compiles, uses_nvcc
 
 
@@ -83,38 +83,49 @@ def key_of(package: Package, lock: Lock, place: Path | None, in_place: bool) -> 
     compilers = sorted(each.version for each in lock.toolchain if compiles(package) and each.name in names)
     source = [package.sha256, recipe.commit, recipe.source.location, recipe.source.settings, str(place), in_place]
     switches = sorted(variables.switches(package, lock).items())
-    return hashed_filename(json.dumps([source, built_for(package, lock), compilers, switches, lock.request.nvcc]))
+    rest = hashed_filename(json.dumps([source, built_for(package, lock), compilers, switches, lock.request.nvcc]))
+    return f"{(package.sha256 or '')[:32]}-{rest[:16]}"
 
 
 def find(key: str) -> Built | None:
-    built = Built(_folder() / key)
+    built = Built(_leased(key))
+    with suppress(OSError):
+        os.utime(built.folder)  # This is the time of its last use.
     return built if built.sha256() else None
 
 
 def store(key: str, draft: Built) -> Built:
     """Move a finished build into the cache."""
     draft.seal()
-    shutil.rmtree(_folder() / key, ignore_errors=True)
-    return Built(draft.folder.rename(_folder() / key))
+    disk.delete(_leased(key))
+    return Built(draft.folder.rename(_leased(key)))
 
 
 def discard(built: Built) -> None:
     if built.folder.parent == _folder():
-        shutil.rmtree(built.folder, ignore_errors=True)
+        disk.delete(built.folder)
 
 
 @contextmanager
 def locked(key: str) -> Iterator[None]:
     """Wait for any other command that is making the same build."""
-    with FileLock(_folder() / f"{key}.lock"):
+    # filelock is imported late: it brings in asyncio, and most plans build nothing.
+    from filelock import FileLock
+
+    with FileLock(scratch.leased(f"{key}.lock")):
         yield
 
 
 def log_of(package: Package, key: str, attempt: int) -> Path:
-    return settings.cache_dir() / "build-logs" / f"{package.name}-{key[:8]}-{attempt + 1}.log"
+    return settings.cache_dir() / "build-logs" / f"{package.name}-{key[-8:]}-{attempt + 1}.log"
+
+
+def _leased(key: str) -> Path:
+    leases.take(settings.cache_dir(), [key.partition("-")[0]])
+    return _folder() / key
 
 
 def _folder() -> Path:
-    folder = settings.cache_dir() / "built-v1"
+    folder = settings.cache_dir() / BUILT
     folder.mkdir(parents=True, exist_ok=True)
     return folder

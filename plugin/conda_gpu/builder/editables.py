@@ -6,13 +6,12 @@ They are taken out after the build, and put in with the install. A failed instal
 from __future__ import annotations
 
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ..storage import atomic_write
-from .reader import work_folder
+from .scratch import scratch_folder
 from .trees import files_in, is_binary
 
 
@@ -53,7 +52,7 @@ def placed(files: Path, folder: Path) -> Iterator[Callable[[], None]]:
 @contextmanager
 def _backups(paths: list[Path]) -> Iterator[Callable[[Path], None]]:
     """Yield a function that puts a file back as it was, or removes one that is not among `paths`."""
-    with tempfile.TemporaryDirectory(prefix="draft", dir=work_folder()) as scratch:
+    with scratch_folder() as scratch:
         copies = {path: Path(scratch, str(number)) for number, path in enumerate(paths)}
         for path, copy in copies.items():
             shutil.copy2(path, copy)

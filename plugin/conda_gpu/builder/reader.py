@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shutil
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -28,6 +27,7 @@ from . import metadata, trees
 from .inspecting import inspect, with_row
 from .metadata import Metadata
 from .repositories import Repository
+from .scratch import scratch_folder
 
 
 class SourceReader:
@@ -56,7 +56,7 @@ class SourceReader:
         assert package.recipe
         source = package.recipe.source
         if source.is_repository:
-            checkout, _ = Repository.of(source).checkout(_repositories(), package.recipe.commit)
+            checkout, _ = Repository.of(source).checkout(package.recipe.commit)
             return _project_in(Path(shutil.copytree(checkout, scratch, symlinks=True)), source)
         if is_folder(source):
             return Path(source.location)
@@ -96,7 +96,7 @@ class SourceReader:
         commit = None
         if source.is_repository:
             self._progress(f"Fetching {source.location}")
-            checkout, commit = Repository.of(source).checkout(_repositories())
+            checkout, commit = Repository.of(source).checkout()
             folder = _project_in(checkout, source)
         elif is_folder(source):
             folder = Path(source.location)
@@ -111,7 +111,7 @@ class SourceReader:
         key = f"{__version__} {package.sha256} {subdirectory(package.recipe.source)}"
         if stored := _cache().read(key):
             return msgspec.json.decode(stored, type=tuple[Metadata, Recipe])
-        with tempfile.TemporaryDirectory(prefix="draft", dir=work_folder(), ignore_cleanup_errors=True) as scratch:
+        with scratch_folder() as scratch:
             folder = self.tree(package, Path(scratch, "source"))
             recipe = inspect(folder, file_name(package.url))
             found = metadata.of_folder(folder), recipe
@@ -153,13 +153,6 @@ def subdirectory(source: Source) -> str:
     return parse_qs(urldefrag(source.location).fragment).get("subdirectory", [""])[0]
 
 
-def work_folder() -> Path:
-    """Return the folder for temporary files. It is on the cache's disk, so that packages can be linked into it."""
-    folder = settings.cache_dir() / "building-v1"
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
-
-
 def _project_in(top: Path, source: Source) -> Path:
     folder = top / subdirectory(source)
     if not (folder.is_dir() and folder.resolve().is_relative_to(top.resolve())):
@@ -191,7 +184,3 @@ def _unpinned(text: str, built_against: Sequence[Stack]) -> str:
 
 def _cache() -> Cache:
     return Cache(settings.cache_dir() / "sources-v1")
-
-
-def _repositories() -> Path:
-    return settings.cache_dir() / "repositories-v1"

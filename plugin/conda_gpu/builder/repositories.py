@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +13,14 @@ from urllib.parse import urlsplit, urlunsplit
 
 from conda.base.context import context
 
+from .. import leases
+from ..conda_api import settings
 from ..errors import Alternative, Cause, Refusal
 from ..model import Source
 from ..scrubbing import expand_scrubbed_variables, without_credentials
 from ..storage import hashed_filename
+from ..wheels.source_folders import REPOSITORIES
+from .scratch import scratch_folder
 
 _TIME_LIMIT = 3600
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -41,13 +44,12 @@ class Repository:
         written = urlunsplit((parts.scheme, parts.netloc, path, parts.query, ""))
         return cls(without_credentials(written), revision, written)
 
-    def checkout(self, cache: Path, commit: str | None = None) -> tuple[Path, str]:
+    def checkout(self, commit: str | None = None) -> tuple[Path, str]:
         """Return the cached checkout of `commit`, or else of the revision as it now stands, and its commit."""
         commit = commit or self._advertised_commit()
-        if commit and self._folder(cache, commit).is_dir():
-            return self._folder(cache, commit), commit
-        cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix="draft", dir=cache, ignore_cleanup_errors=True) as scratch:
+        if commit and self._folder(commit).is_dir():
+            return self._folder(commit), commit
+        with scratch_folder() as scratch:
             draft = Path(scratch, "new")
             self._git("clone", "--quiet", "--no-checkout", "--filter=blob:none", "--", self.url, str(draft))
             if self.revision.startswith("refs/"):  # A clone leaves out the likes of pull requests.
@@ -56,11 +58,17 @@ class Repository:
             self._git("submodule", "update", "--quiet", "--init", "--recursive", folder=draft)
             commit = self._git("rev-parse", "HEAD", folder=draft).strip()
             with suppress(OSError):  # Another command may have been quicker.
-                draft.rename(self._folder(cache, commit))
-        return self._folder(cache, commit), commit
+                draft.rename(self._folder(commit))
+        return self._folder(commit), commit
 
-    def _folder(self, cache: Path, commit: str) -> Path:
-        return cache / hashed_filename(f"{self.url} {commit}")
+    def _folder(self, commit: str) -> Path:
+        """Return the place of a commit's checkout, and keep it from being pruned."""
+        folder = settings.cache_dir() / REPOSITORIES / hashed_filename(f"{self.url} {commit}")
+        leases.take(settings.cache_dir(), [folder.name])
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(OSError):
+            os.utime(folder)  # This is the time of its last use.
+        return folder
 
     def _advertised_commit(self) -> str | None:
         """Ask the server which commit the revision is. Return None for a shortened commit."""

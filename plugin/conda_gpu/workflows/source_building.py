@@ -5,7 +5,6 @@ from __future__ import annotations
 import graphlib
 import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -17,7 +16,8 @@ from packaging.utils import canonicalize_name
 from .. import fit
 from ..builder import cache, editables, expected, metadata, msvc, toolchain, trees, wheel_files
 from ..builder.cache import Built
-from ..builder.reader import SourceReader, check_present, subdirectory, work_folder
+from ..builder.reader import SourceReader, check_present, subdirectory
+from ..builder.scratch import scratch_folder
 from ..catalogue.cuda import runtime_of
 from ..catalogue.frameworks import framework_of
 from ..catalogue.packages import by_project
@@ -111,8 +111,8 @@ class SourceBuilds:
         nearer = {(package.manager, package.name): package for package in changes.add}
         located = [nearer.get((each.manager, each.name), each) for each in lock.packages if not each.recipe]
         planner = self._planner
-        with tempfile.TemporaryDirectory(prefix="draft", dir=work_folder(), ignore_cleanup_errors=True) as folder:
-            workshop = Workshop(Path(folder), lock, located, planner.index, planner.reader, planner.progress)
+        with scratch_folder() as folder:
+            workshop = Workshop(folder, lock, located, planner.index, planner.reader, planner.progress)
             for package in _in_build_order(sources):
                 result = self.results[package.name] = self._result(package, lock, workshop)
                 if _overturns(package, result.source, lock):
