@@ -1,6 +1,7 @@
 """Sources are planned without running them, built for the planned cards, judged, cached and locked."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -115,7 +116,7 @@ def test_a_failed_build_names_its_error_and_its_log_and_changes_nothing(conda, p
     refused = install(conda, "tqdm", "--pip", "./broken").json
     assert (refused["cause"], conda.contents()) == ("build-failed", before)
     assert "identifier x is undefined" in refused["message"] and "noise" not in refused["message"]
-    assert (conda.home / refused["message"].rpartition(" ")[2]).read_text().count("noise") == 99
+    assert (conda.home / re.search(r"log is (.*)", refused["message"])[1]).read_text().count("noise") == 99
 
 
 def test_what_only_a_build_reveals_is_solved_for_and_remembered(conda, projects):

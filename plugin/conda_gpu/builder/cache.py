@@ -20,7 +20,7 @@ from ..storage import hashed_filename
 from ..wheels import sha256_of
 from ..wheels.source_folders import BUILT
 from . import scratch, variables
-from .toolchain import NVCC, cards_of, compiles, uses_nvcc
+from .toolchain import NVCC, cards_of, compiles, sees_nvcc, uses_nvcc
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def built_for(package: Package, lock: Lock) -> list[object]:
         numpy = [each for each in lock.packages if project_name(each.name, each.manager) == "numpy"]
         # What is compiled against NumPy 1 does not load under NumPy 2. The reverse works.
         parts += ["numpy 1" for each in numpy if each.version.startswith("1.")]
-    if uses_nvcc(package, lock):
+    if sees_nvcc(package, lock):
         parts += [runtime_of(lock)[0], *map(str, variables.architectures(package, cards_of(lock.machines)))]
     return parts
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import Specifier, SpecifierSet
 from packaging.version import Version
 
 from ..catalogue.frameworks import framework_of, frameworks
@@ -36,14 +37,21 @@ class BuildableIndex(WheelIndex):
     """A view of an index, in which a source that can be built stands where a release has no wheel."""
 
     def __init__(
-        self, index: WheelIndex, reader: SourceReader, asked: Mapping[str, Source], known: Mapping[str, Package]
+        self,
+        index: WheelIndex,
+        reader: SourceReader,
+        asked: Mapping[str, Source],
+        ranges: Mapping[str, SpecifierSet],
+        known: Mapping[str, Package],
     ) -> None:
-        """`asked` has the sources that the request names. `known` has the packages that need not be read again."""
+        """`asked` and `ranges` are what the request says of some packages. The `known` ones need not be read again."""
         vars(self).update(vars(index))
         self._index = index
         self._reader = reader
         self._asked = dict(asked)
+        self._ranges = ranges
         self._known = known
+        self._platforms: dict[tuple[str, Version], set[str]] = {}
         #: The sources that have been read, by name and address.
         self._read: dict[tuple[str, str], Package] = {}
 
@@ -70,7 +78,27 @@ class BuildableIndex(WheelIndex):
             return [file] if file.version == version and target.admits(recipe.requires_python) else []
         if source:
             return self._index.sdists(name, version, target)
-        return self._index.wheels(name, version, target, **options) or self._buildable(name, version, target)
+        wheels = self._index.wheels(name, version, target, **options)
+        return wheels or self.buildable(name, version, target, self._ranges.get(name, ()))
+
+    def buildable(self, name: str, version: Version, target: Target, allowed: Iterable[Specifier]) -> list[DistFile]:
+        """Return a release's source, unless it is hopeless, or another Python or glibc would get a wheel instead."""
+        if name in self._asked:
+            return self.wheels(name, version, target)
+        known = gpu_package(name)
+        if name in SOURCE_ONLY or framework_of(name) or name.startswith("nvidia-") or (known and known.releases):
+            return []
+        clauses = list(allowed)
+        for other in takewhile(lambda each: each >= version, self.versions(name)):
+            will_do = other == version or (not other.is_prerelease and all(each.contains(other) for each in clauses))
+            if will_do and self._has_wheels(name, other, target):
+                return []
+        if target.platform == "win-64" and "linux_x86_64" in self._wheel_platforms(name, version):
+            return []  # Its authors make wheels, and none for Windows.
+        files = self._index.sdists(name, version, target)
+        if sum(read == name for read, _ in list(self._read)) >= _MAX_SDISTS_READ:
+            return [file for file in files if (name, file.url) in self._read]
+        return files
 
     def sdists(self, name: str, version: Version, target: Target) -> list[DistFile]:
         return [] if canonical(name) in self._asked else self._index.sdists(name, version, target)
@@ -81,8 +109,8 @@ class BuildableIndex(WheelIndex):
     def prefers_source(self, name: str, target: Target) -> bool:
         if name in self._asked or source_package(name):
             return True
-        releases = [version for version in self.versions(name) if not version.is_prerelease][:_RELEASES]
-        return not any(self._wheel_platforms(name, version) & {"any", _system(target)} for version in releases)
+        releases = islice((version for version in self.versions(name) if not version.is_prerelease), _RELEASES)
+        return not any(self._has_wheels(name, version, target) for version in releases)
 
     def knows_requirements(self, file: DistFile) -> bool:
         return file.is_wheel or file.name not in SOURCE_ONLY or file.name in self._asked
@@ -149,19 +177,11 @@ class BuildableIndex(WheelIndex):
             requirement.specifier = SpecifierSet()
         return requirement
 
-    def _buildable(self, name: str, version: Version, target: Target) -> list[DistFile]:
-        """Return a release's source, unless another Python or glibc would get a wheel, or the build is hopeless."""
-        known = gpu_package(name)
-        if name in SOURCE_ONLY or framework_of(name) or name.startswith("nvidia-") or (known and known.releases):
-            return []
-        platforms = self._wheel_platforms(name, version)
-        is_for_linux_only = target.platform == "win-64" and any(each.startswith("linux") for each in platforms)
-        if is_for_linux_only or platforms & {"any", _system(target)}:
-            return []
-        files = self._index.sdists(name, version, target)
-        if sum(read == name for read, _ in list(self._read)) >= _MAX_SDISTS_READ:
-            return [file for file in files if (name, file.url) in self._read]
-        return files
+    def _has_wheels(self, name: str, version: Version, target: Target) -> bool:
+        """Say whether a release has a wheel for the target's system, on any Python and any glibc."""
+        if (name, version) not in self._platforms:
+            self._platforms[name, version] = self._wheel_platforms(name, version)
+        return not self._platforms[name, version].isdisjoint(["any", _system(target)])
 
     def _wheel_platforms(self, name: str, version: Version) -> set[str]:
         """Return the systems that a release has wheels for, on any Python 3 and any glibc."""

@@ -60,12 +60,19 @@ class Runner:
     def refusal(self, otherwise: str) -> Refusal:
         """Return the refusal for a failed build. `otherwise` is its cause if the log shows none."""
         text = self._log.read_text(encoding="utf-8")
-        findings = [each for each in logs.explain([text]) if each.severity == "error"]
+        causes = [each for each in logs.explain([text]) if each.severity == "error"]
         errors = [line.strip()[-_MAX_QUOTED:] for line in text.splitlines() if _ERROR.search(line)]
-        lines = [f"{self._title} did not build.", *(each.message for each in findings[:1])]
-        lines += list(dict.fromkeys(errors))[:3] or [otherwise]
+        lines = [
+            f"{self._title} did not build.",
+            *(f"  {line}" for line in list(dict.fromkeys(errors))[:3] or [otherwise]),
+        ]
+        lines += [each.message for each in causes[:1]]
         lines.append(f"No environment was changed. The whole log is {self._log}")
-        return Refusal(Cause.BUILD_FAILED, "\n".join(lines), [Alternative(each.fix) for each in findings[:1]])
+        if causes and causes[0].cause is Cause.OUT_OF_MEMORY:
+            advice = "Set MAX_JOBS=1, or build on a computer with more memory."
+        else:
+            advice = "If the source is older than this Python or framework, ask for those that its README names."
+        return Refusal(Cause.BUILD_FAILED, "\n".join(lines), [Alternative(advice)])
 
     def _follow(self, process: subprocess.Popen[bytes]) -> None:
         assert process.stdout

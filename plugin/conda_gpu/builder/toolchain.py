@@ -34,6 +34,11 @@ def uses_nvcc(package: Package, lock: Lock) -> bool:
     return bool(package.recipe and package.recipe.compiles == "cuda" and toolkits.runtime_of(lock)[0])
 
 
+def sees_nvcc(package: Package, lock: Lock) -> bool:
+    """Say whether a build is given nvcc and the cards. Under --nvcc, that is so whatever its files suggest."""
+    return uses_nvcc(package, lock) or lock.request.nvcc
+
+
 def needs_system_nvcc(package: Package, lock: Lock) -> bool:
     return uses_nvcc(package, lock) and all(each.name != NVCC for each in lock.toolchain)
 
@@ -84,8 +89,8 @@ def cuda_specs(
     if not windows:
         gcc = source_packages.newest_gcc(nvcc or cuda)
         specs.append(f"gxx <={gcc}.99" if gcc else "gxx")
-    if nvcc is None:
-        return specs
+    if nvcc is None:  # The system's nvcc may also go with the system's gcc.
+        return list(filter(channels.matching, specs))
     specs.append(f"{NVCC} {nvcc}.*")
     if toolkits.family(nvcc).compiler:
         # A source may name a library that it does not use, so one that the channels lack is no reason to refuse.
@@ -118,15 +123,16 @@ def _specs(lock: Lock, channels: CondaChannels, nvcc: str | None) -> list[str]:
         return []
     tools = {name for recipe in recipes for name in recipe.tools}
     # Channels other than conda-forge may lack these, and the system's then serve.
-    specs = [name for name in ("gxx", "make", "ninja", *(tools & {"cmake"})) if channels.matching(name)]
-    if windows:
-        specs = [name for name in specs if name not in ("gxx", "make")]
-    glibc = min((machine.glibc for machine in lock.machines if machine.glibc), key=order, default=None)
-    sysroot = f"sysroot_{lock.platform} <={glibc}"
-    if glibc and "gxx" in specs and channels.matching(sysroot):
-        specs.append(sysroot)
+    specs = list(filter(channels.matching, ["ninja", *(tools & {"cmake"}), *([] if windows else ["make"])]))
     cuda = toolkits.runtime_of(lock)[0]
     if cuda and any(uses_nvcc(package, lock) for package in lock.sources):
         headers = {name for recipe in recipes for name in source_packages.framework_building(recipe.framework).headers}
         specs += cuda_specs(channels, nvcc, cuda, sorted(headers | tools - {"cmake"}), windows=windows)
+    elif not windows and channels.matching("gxx"):
+        specs.append("gxx")
+    # What is compiled against a newer glibc's headers does not load on the machines.
+    glibc = min((machine.glibc for machine in lock.machines if machine.glibc), key=order, default=None)
+    sysroot = f"sysroot_{lock.platform} <={glibc}"
+    if glibc and any(spec.startswith("gxx") for spec in specs) and channels.matching(sysroot):
+        specs.append(sysroot)
     return specs

@@ -12,10 +12,13 @@ from ..catalogue.code import Code
 from ..catalogue.source_packages import SourcePackage, source_package
 from ..conda_api.compilers import Compilers
 from ..model import Capability, Lock, Package
-from .toolchain import cards_of, compiles, uses_nvcc
+from .toolchain import cards_of, compiles, sees_nvcc
 
 #: Any build's result may depend on these.
-_FLAGS = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CUDAFLAGS", "CMAKE_ARGS", "NVCC_APPEND_FLAGS")
+_FLAGS = (
+    *("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CMAKE_ARGS"),
+    *("CUDAHOSTCXX", "CUDAFLAGS", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"),
+)
 #: These do not change the result, even where a build reads them.
 _IRRELEVANT = re.compile(r"MAX_JOBS|NVCC_THREADS|(CUDA|ROCM)_(HOME|PATH|ROOT)|CONDA_.*|\w*PATH|HOME|USER|PWD|TMPDIR")
 _DEFAULT_ROW = SourcePackage(evidence="")
@@ -24,14 +27,15 @@ _DEFAULT_ROW = SourcePackage(evidence="")
 def switches(package: Package, lock: Lock) -> dict[str, str]:
     """Return the variables that decide what a build gives. The user's own values win."""
     assert package.recipe
-    ours = _for_cuda(package, lock) if uses_nvcc(package, lock) else {}
+    ours = _for_cuda(package, lock) if sees_nvcc(package, lock) else {}
     # flash-attn and the many projects that copied its setup.py first try to download a wheel, unless this is set.
     ours |= {name: "TRUE" for name in package.recipe.switches if name.endswith("_FORCE_BUILD")}
     names = {*ours, *package.recipe.switches, *(_FLAGS if compiles(package) else ())}
     users = users_variables(lock)
     chosen = ours | {name: users[name] for name in names if users.get(name) and not _IRRELEVANT.fullmatch(name)}
-    if "CMAKE_ARGS" in ours and users.get("CMAKE_ARGS"):
-        chosen["CMAKE_ARGS"] = f"{ours['CMAKE_ARGS']} {users['CMAKE_ARGS']}"  # CMake takes the last of two values.
+    for name in ("CMAKE_ARGS", "NVCC_APPEND_FLAGS"):
+        if name in ours and users.get(name):
+            chosen[name] = f"{ours[name]} {users[name]}"  # Of two values for one option, the last counts.
     return chosen
 
 
@@ -47,7 +51,7 @@ def for_build(package: Package, lock: Lock, inherited: Mapping[str, str], compil
     users = users_variables(lock)
     unwanted = {"PYTHONPATH", "PYTHONHOME", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDACXX"}
     if compilers.host:
-        unwanted |= {*_FLAGS, "NVCC_PREPEND_FLAGS", "CUDAHOSTCXX"}
+        unwanted |= set(_FLAGS)
     variables = {name: value for name, value in (users | dict(inherited)).items() if name not in unwanted}
     variables |= {name: str(path) for name, path in (compilers.host | compilers.cuda).items()}
     if compilers.cuda:
@@ -86,6 +90,8 @@ def _for_cuda(package: Package, lock: Lock) -> dict[str, str]:
     lists = {"numbers": ";".join(numbers), "cmake": ";".join(f"{number}-real" for number in numbers)}
     row = source_package(package.name, package.version) or _DEFAULT_ROW
     usual = {"TORCH_CUDA_ARCH_LIST": ";".join(map(str, cards)), "CUDAARCHS": lists["cmake"], "FORCE_CUDA": "1"}
+    # Much older code counts on <cstdint> without including it. Up to gcc 12, other standard headers brought it in.
+    usual["NVCC_APPEND_FLAGS"] = "--pre-include cstdint"
     return usual | {name: value.format(**lists) for name, value in row.variables.items()}
 
 

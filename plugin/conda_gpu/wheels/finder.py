@@ -46,7 +46,7 @@ class Finder:
         for prereleases, source in self._passes(name, clauses):
             found = False
             for version in self._matching_versions(name, clauses, before, prereleases):
-                for file in self._files(name, version, source):
+                for file in self._files(name, version, source, clauses):
                     # As in pip, only an exact version selects a yanked file.
                     if (pinned or not file.yanked) and (guess or self.index.runs_on(file, self.target)):
                         found = True
@@ -74,18 +74,17 @@ class Finder:
             if all(clause.contains(version, prereleases=True) for clause in clauses):
                 yield version
 
-    def _files(self, name: str, version: Version, source: bool) -> list[DistFile]:
+    def _files(self, name: str, version: Version, source: bool, clauses: Sequence[Specifier]) -> list[DistFile]:
         if source and name in self._source_only:
             return self.index.sdists(name, version, self.target)
         if (name, version) not in self._wheels:
             self._wheels[name, version] = self.index.wheels(name, version, self.target)
         files = self._wheels[name, version]
-        if source or all(file.is_wheel for file in files) or self._takes_source_first(name, version):
-            return files
+        if self.index.is_named(name) or any(file.is_wheel for file in files):
+            return [] if source else files
+        if source or self._preferred.get(name) == str(version) or self.index.prefers_source(name, self.target):
+            return self.index.buildable(name, version, self.target, clauses)
         return []
-
-    def _takes_source_first(self, name: str, version: Version) -> bool:
-        return self._preferred.get(name) == str(version) or self.index.prefers_source(name, self.target)
 
     def _ordered_versions(self, name: str, before: datetime | None) -> Sequence[Version]:
         if (name, before) not in self._orders:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import requests
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import Specifier
 from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import Version
 
@@ -142,8 +143,12 @@ class WheelIndex:
         return False
 
     def prefers_source(self, name: str, target: Target) -> bool:
-        """Return whether a newer source that `wheels` offers comes before an older wheel."""
+        """Return whether a newer source comes before an older wheel."""
         return False
+
+    def buildable(self, name: str, version: Version, target: Target, allowed: Iterable[Specifier]) -> list[DistFile]:
+        """Return the sources that may be built for a release with no wheel. `allowed` has the versions that will do."""
+        return []
 
     def knows_requirements(self, file: DistFile) -> bool:
         return file.is_wheel

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from conda.models.match_spec import MatchSpec
@@ -24,6 +24,7 @@ from ..wheels.lenient import parse_specifiers
 
 #: The oldest CUDA that conda-forge has nvcc for.
 _FIRST_WITH_NVCC = "12.0"
+WITH_NVCC = "cuda-version>=12"
 
 
 @dataclass
@@ -76,27 +77,19 @@ def check_driver(machines: Sequence[Machine], channels: CondaChannels, needed_by
 def no_nvcc(lock: Lock, package: Package, nearest: Sequence[Alternative]) -> Refusal:
     cuda = toolkits.runtime_of(lock)[0]
     assert cuda
-    stacks = " with ".join(f"{frameworks()[stack.name].title} {stack.version}" for stack in lock.stacks)
     message = (
-        f"{package.name} needs the nvcc of CUDA {cuda}{f', which {stacks} uses' if stacks else ''}. "
+        f"{package.name} needs the nvcc of CUDA {cuda}, since the plan has {stack_title(lock)}. "
         "Neither the channels nor this computer have one that knows the card."
     )
     channel = _old_channel(cuda) if order(cuda) < order(_FIRST_WITH_NVCC) else Alternative("Add -c conda-forge.")
     return Refusal(Cause.MISSING_COMPILER, message, [*nearest, channel])
 
 
-def stacks_with_nvcc(lock: Lock) -> Iterator[list[str]]:
-    """Yield the specs of the stacks nearest to a lock's own that have CUDA 12 or newer."""
-    with_nvcc = f"cuda-version>={_FIRST_WITH_NVCC.partition('.')[0]}"
-    if not lock.stacks:
-        yield [with_nvcc]
-        return
-    stack = lock.stacks[0]
-    later = [
-        each.series for each in frameworks()[stack.name].releases if order(f"{each.series}.99") > order(stack.version)
-    ]
-    for release in sorted(later, key=order):
-        yield [f"{stack.name}={release}", with_nvcc]
+def stack_title(lock: Lock) -> str:
+    """Name a lock's frameworks, or else its CUDA."""
+    titles = [f"{frameworks()[stack.name].title} {stack.version}" for stack in lock.stacks]
+    cuda = toolkits.runtime_of(lock)[0]
+    return " with ".join(titles) or (f"CUDA {cuda}" if cuda else f"Python {lock.python}")
 
 
 def some_cuda_fits(cuda: str, asked: str, machines: Sequence[Machine]) -> bool:

@@ -40,6 +40,7 @@ from .planning import Baseline, Plan, Planner
 
 #: Each round adds at least one limit, and most plans need one or two.
 _MAX_ROUNDS = 8
+_MAX_ALTERNATIVES = 3
 _PYTHONS = [f"3.{minor}.99" for minor in (12, 13, 10, 8, 6)]
 
 
@@ -110,7 +111,8 @@ class _Posing:
         if self.request.nvcc and not self.planner.allow_unsupported:
             compilers.check_driver(problem.machines, _channels(problem), "--nvcc")
         assert isinstance(problem.wheels, IndexWheels)
-        index = BuildableIndex(problem.wheels.index, self.planner.reader, _asked(problem), known)
+        ranges = {item.name: item.requirement.specifier for item in problem.request.items if item.requirement}
+        index = BuildableIndex(problem.wheels.index, self.planner.reader, _asked(problem), ranges, known)
         for item in problem.request.of("other"):
             problem = self._with_named_source(problem, item, index)
         self.problem = self._with_limits(self._with_sources(problem, index))
@@ -270,7 +272,7 @@ class _Posing:
                     f"{expected.title(package)} cannot be compiled against {framework.title} {release}. "
                     f"It asks for C++{standard}, and that release's headers need a newer standard."
                 )
-                raise Refusal(Cause.CONFLICT, message, self._with_stack([f"{framework.name}={newest}"]))
+                raise Refusal(Cause.CONFLICT, message, self._verified(self._for_stack(framework.name)))
         return False
 
     def _add_compilers(self, lock: Lock) -> bool:
@@ -304,8 +306,7 @@ class _Posing:
 
     def _refuse_without_nvcc(self, lock: Lock, package: Package) -> NoReturn:
         compilers.check_driver(lock.machines, _channels(self.problem), package.name)
-        nearest = [found for specs in compilers.stacks_with_nvcc(lock) for found in self._with_stack(specs)]
-        raise compilers.no_nvcc(lock, package, nearest[:1])
+        raise compilers.no_nvcc(lock, package, self._nearest_with_nvcc(lock) if self.advises else [])
 
     def _uses_vendors(self) -> bool:
         """Say whether a project's own pages may be asked. That they were for an earlier lock is permission too."""
@@ -314,31 +315,47 @@ class _Posing:
             "+" in each.version and source_package(each.name) for each in locked if not each.recipe
         )
 
-    def _with_stack(self, specs: Sequence[str]) -> list[Alternative]:
-        """Return the request with these specs in the place of its own for the GPU stack, if that can be planned."""
+    def _for_stack(self, *specs: str) -> Inputs:
+        """Return the inputs with these specs in the place of their own for the GPU stack."""
         kept = [item for item in parse(self.inputs.request).items if item.role in ("other", "companion")]
         entries = [replace(item.entry, text=item.name) if item.role == "companion" else item.entry for item in kept]
-        return self._verified([*(RequestEntry(spec, "conda") for spec in specs), *entries], "")
+        return self._with_entries([*(RequestEntry(spec, "conda") for spec in specs), *entries])
+
+    def _with_entries(self, entries: Sequence[RequestEntry]) -> Inputs:
+        return replace(self.inputs, request=replace(self.inputs.request, entries=tuple(entries)))
+
+    def _nearest_with_nvcc(self, lock: Lock) -> list[Alternative]:
+        """Return the request for the nearest stack that has CUDA 12 or newer."""
+        if len(lock.stacks) != 1:
+            return self._verified(self._for_stack(*(stack.name for stack in lock.stacks), compilers.WITH_NVCC))
+        (stack,) = lock.stacks
+        possible = self.planner.releases(self._for_stack(stack.name, compilers.WITH_NVCC), self.machines)
+        later = [each[0] for each in possible if len(each) == 1 and order(each[0]) >= order(series(stack.version))]
+        for release in sorted(later, key=order)[:_MAX_ALTERNATIVES]:
+            if found := self._verified(self._for_stack(f"{stack.name}={release}", compilers.WITH_NVCC)):
+                return found
+        return []
 
     def _without(self, item: Item) -> list[Alternative]:
         entries = [each for each in self.inputs.request.entries if each != item.entry]
-        found = (
-            self._verified(entries, f"Do without {item.name}. ") if item.entry in self.inputs.request.entries else []
-        )
+        found = []
+        if entries and item.entry in self.inputs.request.entries:
+            found = self._verified(self._with_entries(entries), f"Do without {item.name}. ")
         return found or [Alternative(f"Do without {item.name}, or use a card that it supports.")]
 
-    def _verified(self, entries: Sequence[RequestEntry], lead: str) -> list[Alternative]:
-        if not (self.advises and entries):
+    def _verified(self, inputs: Inputs, lead: str = "") -> list[Alternative]:
+        """Return other inputs as an alternative, if they can be planned."""
+        if not self.advises:
             return []
-        inputs = replace(self.inputs, request=replace(self.inputs.request, entries=tuple(entries)))
         try:
-            self.planner._planned(_Posing(self.planner, inputs, self.machines, self.baseline, advises=False), None)
+            plan = self.planner._planned(_Posing(self.planner, inputs, self.machines, self.baseline, False), None)
         except Refusal:
             return []
         specs = inputs.request.specs
-        pip = tuple(as_typed(entry) for entry in entries if entry.manager == "pip")
+        pip = tuple(as_typed(entry) for entry in inputs.request.entries if entry.manager == "pip")
         changed_pip = None if inputs.request.pip == self.inputs.request.pip else pip
-        return [Alternative(f"{lead}Ask for {request_as_typed(specs, pip)}.", specs, changed_pip)]
+        note = f"{lead}Ask for {request_as_typed(specs, pip)}, which gives {compilers.stack_title(plan.lock)}."
+        return [Alternative(note, specs, changed_pip)]
 
 
 def _channels(problem: Problem) -> CondaChannels:

@@ -138,6 +138,8 @@ class Workshop:
         return BuildEnvironment(layout.python, pip_command(layout), chosen, held)
 
     def _compilers(self, package: Package) -> Compilers:
+        if self._lock.request.nvcc and not toolchain.uses_nvcc(package, self._lock):
+            return compilers_in(self._whole.prefix, windows=self._whole.windows)
         own = self._toolchain
         cuda = runtime_of(self._lock)[0]
         if not (cuda and toolchain.needs_system_nvcc(package, self._lock)):

@@ -1,0 +1,66 @@
+"""Real builds with conda-forge's nvcc, for a card that is not there. CI runs the first, which takes about a minute."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from conda_gpu.model import Capability
+from conda_gpu.scanner import scan_files, support
+from support.binaries import Make
+
+pytestmark = [pytest.mark.real, pytest.mark.skipif(sys.platform != "linux", reason="needs conda's C++ compiler")]
+
+KERNEL = """
+#include <Python.h>
+__global__ void fill(float *values) { values[threadIdx.x] = 1; }
+static PyObject *start(PyObject *, PyObject *) {
+  fill<<<1, 1>>>(nullptr);
+  return PyLong_FromLong(cudaGetLastError());
+}
+static PyMethodDef methods[] = {{"start", start, METH_NOARGS, nullptr}, {}};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "fill", nullptr, -1, methods};
+PyMODINIT_FUNC PyInit_fill() { return PyModule_Create(&definition); }
+"""
+CMAKE = """
+cmake_minimum_required(VERSION 3.24)
+project(fill LANGUAGES CUDA)
+find_package(Python REQUIRED COMPONENTS Development.Module)
+Python_add_library(fill MODULE WITH_SOABI fill.cu)
+install(TARGETS fill DESTINATION .)
+"""
+PYPROJECT = """
+build-system = { requires = ["scikit-build-core"], build-backend = "scikit_build_core.build" }
+project = { name = "fill", version = "1.0" }
+"""
+
+
+def check_build(prefix, card, arguments, module, binary):
+    """Create an environment, import a module in it with no activation, and scan the binary that was built."""
+    options = ["-p", prefix, "--gpu", card, "--driver", "570.86.10", "--override-channels", "-c", "conda-forge"]
+    command = [sys.executable, "-m", "conda", "gpu-create", *arguments, *options, "--json"]
+    made = json.loads(subprocess.run(command, capture_output=True, text=True).stdout)
+    assert made["success"], made
+    assert "cuda-nvcc" in [each["name"] for each in made["toolchain"]] and not (prefix / "bin/nvcc").exists()
+    subprocess.run([prefix / "bin/python", "-c", f"import {module}"], env={"PATH": os.defpath}, check=True)
+    (library,) = scan_files(sorted({path.resolve() for path in prefix.rglob(binary)}))
+    assert support(library, Capability.parse(card)) == "native"
+
+
+def test_small_nvcc_build(prefix, tmp_path):
+    files = {"fill.cu": KERNEL, "CMakeLists.txt": CMAKE, "pyproject.toml": PYPROJECT}
+    folder = Make.folder(tmp_path / "fill", {name: text.encode() for name, text in files.items()})
+    check_build(prefix, "6.1", ["--pip", folder], "fill", "fill.*.so")
+
+
+@pytest.mark.parametrize(
+    ("name", "module", "binary"),
+    [
+        ("torch-scatter", "torch_scatter", "_scatter_cuda*.so"),
+        ("causal-conv1d", "causal_conv1d", "causal_conv1d_cuda*.so"),
+    ],
+)
+def test_long_build_of_an_extension(prefix, name, module, binary):
+    check_build(prefix, "8.6", ["pytorch=2.7.1", "--pip", f"{name} --no-binary {name}"], module, binary)
