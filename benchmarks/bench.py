@@ -17,8 +17,11 @@ from conda_gpu.wheels import pip_settings
 
 CONDA = [sys.executable, "-m", "conda"]
 FORGE = ["--override-channels", "-c", "conda-forge"]
-MACHINE = ["--gpu", "RTX 3060", "--driver", "580.95.05"]
+MACHINE = ["--gpu", "RTX 3060", "--driver", "580.95.05", "--glibc", "2.36"]
 ROUNDS = 5
+
+# The stand-in driver and the shards come from the tests.
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 
 @dataclass(frozen=True)
@@ -36,13 +39,6 @@ class Workload:
 
 WORKLOADS = (
     Workload(
-        "TensorFlow 2.8",
-        "tensorflow=2.8.0",
-        "python=3.9 pip cudatoolkit=11.2 cudnn=8.1",
-        "tensorflow==2.8.0 protobuf<3.21 numpy<2",
-        "python=3.10 pip cudatoolkit=11.8 cudnn=8 numpy=1 protobuf=3.19 h5py grpcio",
-    ),
-    Workload(
         "newest TensorFlow",
         "tensorflow",
         "python=3.12 pip",
@@ -50,6 +46,7 @@ WORKLOADS = (
         "python pip cuda-version=12.9 cudnn cuda-libraries cuda-nvcc-tools numpy protobuf grpcio",
     ),
     Workload("PyTorch", "pytorch", "python=3.12 pip", "torch numpy", "python pip numpy"),
+    Workload("PyTorch with vllm", "pytorch --pip vllm", "python=3.12 pip", "vllm", "python=3.14 pip numpy ffmpeg"),
 )
 
 
@@ -109,6 +106,9 @@ class Bench:
             if process.returncode != status:
                 sys.exit(f"{' '.join(map(str, command))[:300]} failed:\n{out.read()[-2000:]}{errors.read()[-2000:]}")
             return Cost(seconds, usage.ru_maxrss / 1024, out.read())
+
+    def run_conda(self, *arguments: object, **variables: str | None) -> Cost:
+        return self.run(*CONDA, *arguments, *FORGE, **variables)
 
     def plan(self, *arguments: object, status: int = 0, channel: Sequence[str] = FORGE) -> Cost:
         return self.run(*CONDA, "gpu-create", *arguments, "-n", "dl", "--dry-run", "--json", *channel, status=status)

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import json
 import random
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from bench import MACHINE, WORKLOADS, Bench, Cost, medians, print_row
+from channels import cached_indexes, serving
 
 #: The large requests are drawn from these packages and their dependencies.
 POOL_SPECS = "python=3.12 jupyterlab pandas scikit-learn matplotlib dask xarray seaborn sympy"
-TENSORFLOW = WORKLOADS[1]
+TENSORFLOW = WORKLOADS[0]
 
 
 def with_the_request(bench: Bench) -> None:
@@ -30,19 +28,13 @@ def with_the_request(bench: Bench) -> None:
 
 def with_the_channel(bench: Bench) -> None:
     """Compare conda-forge's index with one that has nine more copies of each record, under other names."""
-    bench.dry_run("python")
-    for state in (bench.folder / "pkgs/cache").glob("*.info.json"):
-        url = json.loads(state.read_text()).get("url", "")
-        if "conda-forge" not in url:
-            continue
-        index = state.with_name(state.name.replace(".info", ""))
-        subdir = "noarch" if "noarch" in url else "linux-64"
+    for subdir, index in cached_indexes(bench).items():
         # Keep this process small, because a measured child's peak memory starts at its parent's.
         with ProcessPoolExecutor(1) as worker:
             for size in 1, 10:
                 target = bench.folder / f"served/{size}/{subdir}/repodata.json"
                 worker.submit(_multiply, index, target, size).result()
-    with _serving(bench.folder / "served") as address:
+    with serving(bench.folder / "served") as address:
         channels = [["--override-channels", "-c", f"{address}/{size}"] for size in (1, 10)]
         ours = [partial(bench.plan, TENSORFLOW.specs, *MACHINE, channel=channel) for channel in channels]
         theirs = [partial(bench.dry_run, *TENSORFLOW.planned_specs.split(), channel=channel) for channel in channels]
@@ -69,15 +61,3 @@ def _multiply(source: Path, target: Path, size: int) -> None:
                 index[section][prefix + filename] = record | {"name": prefix + record["name"]}
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_text(json.dumps(index, separators=(",", ":")))
-
-
-@contextmanager
-def _serving(folder: Path) -> Iterator[str]:
-    class Quiet(SimpleHTTPRequestHandler):
-        def log_message(self, *_: object) -> None:
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=str(folder))) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()

@@ -1,46 +1,85 @@
-"""Time whole installs with cold and warm caches, against conda with pip and micromamba with uv. Each runs once."""
+"""Time whole installs with cold and warm caches, against other installers and against the limit. Each runs once."""
 
 from __future__ import annotations
 
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
 from bench import CONDA, FORGE, MACHINE, Bench, Cost, Workload, medians, print_row
 
+from conda_gpu import lockfile
+from conda_gpu.lockfile.exports import exports
+
+HERE = Path(__file__).parent
+# Reads every library under a folder as an install does. Its peak memory includes the import of conda.
+READ_ALL = """
+import pathlib, sys
+from conda_gpu.catalogue.frameworks import frameworks
+from conda_gpu.facts import linkage, wheels
+files = {path.as_posix(): path for path in pathlib.Path(sys.argv[1]).rglob("*.so*") if path.is_file()}
+wheels.read_files("all", files)
+linkage.module_for_numpy_1(files)
+for framework in frameworks().values():
+    linkage.missing_symbols(files, framework, [])
+"""
+
 
 def installs(scratch: Path, workload: Workload, uv: str) -> None:
-    specs = workload.documented_specs.split()
-    wheels = workload.documented_wheels.split()
     title = workload.title
+    answer = scratch / "answer"
+    shutil.rmtree(answer, ignore_errors=True)
+    cold, warm, locked = _ours(scratch, workload, answer)
 
     def with_conda(bench: Bench, prefix: Path) -> Cost:
-        made = bench.run(*CONDA, "create", "-qy", "-p", prefix, *FORGE, *specs)
-        return made + bench.run(prefix / "bin/python", "-m", "pip", "install", "-q", *wheels)
+        made = bench.run_conda("create", "-qy", "-p", prefix, *workload.documented_specs.split())
+        return made + bench.run(
+            prefix / "bin/python", "-m", "pip", "install", "-q", *workload.documented_wheels.split()
+        )
 
     def with_micromamba(bench: Bench, prefix: Path) -> Cost:
-        made = bench.run("micromamba", "create", "-qy", "-p", prefix, *FORGE, *specs)
+        made = bench.run("micromamba", "create", "-qy", "-p", prefix, "--file", answer / "explicit-linux-64.txt")
+        wheels = ["--no-deps", "-r", answer / "requirements-linux-64.txt"]
         return made + bench.run(uv, "pip", "install", "-q", "--python", prefix / "bin/python", *wheels)
 
-    def ours(bench: Bench, prefix: Path, *request: object) -> Cost:
-        return bench.run(*CONDA, "gpu-create", *request, "-qy", "-p", prefix, "--no-check", *FORGE, *MACHINE)
-
-    conda_cold, conda_warm = _cold_and_warm(scratch, with_conda)
     mamba_cold, mamba_warm = _cold_and_warm(scratch, with_micromamba)
+    print_row("cold install, against micromamba + uv", title, cold, mamba_cold, 0.9)
+    print_row("second from a lock, against micromamba + uv", title, locked, mamba_warm, 1.0)
+    with Bench(scratch / "install") as bench:
+        os.sync()
+        limit = bench.run(sys.executable, HERE / "limit.py", answer / "urls.txt", bench.folder / "files")
+    print_row("cold install, against the limit", title, cold, limit.seconds, 1.2)
+    if "--pip" not in workload.specs:
+        conda_cold, conda_warm = _cold_and_warm(scratch, with_conda)
+        print_row("cold install, against conda + pip", title, cold, conda_cold, 0.5)
+        print_row("second environment, against conda + pip", title, warm, conda_warm, 0.3)
+
+
+def _ours(scratch: Path, workload: Workload, answer: Path) -> tuple[float, float, float]:
+    """Return the seconds of a cold install, a warm one, and one from a lock. Write what they installed to `answer`."""
+    title = workload.title
+
+    def install(prefix: Path, *request: object) -> tuple[float, float]:
+        """Return the seconds in all, and those of reading binaries."""
+        os.sync()
+        options = ["-qy", "-p", prefix, "--no-check", *FORGE, *MACHINE]
+        cost = bench.run(sys.executable, HERE / "timed_reading.py", "gpu-create", *request, *options)
+        return cost.seconds, float(cost.output.split()[-1])
 
     with Bench(scratch / "install") as bench:
         first, second, third = (bench.folder / name for name in ("first", "second", "third"))
-        os.sync()
-        cold = ours(bench, first, *workload.specs.split())
-        print_row("cold install, against conda + pip", title, cold.seconds, conda_cold, 0.5)
-        print_row("cold install, against micromamba + uv", title, cold.seconds, mamba_cold, 0.8)
-        os.sync()
-        warm = ours(bench, second, *workload.specs.split())
-        print_row("second environment, against conda + pip", title, warm.seconds, conda_warm, 0.3)
-        locked = ours(bench, third, "--lockfile", first / "etc/conda-gpu/conda-lock.yml")
-        print_row("second from a lock, against micromamba + uv", title, locked.seconds, mamba_warm, 1.5)
+        lock = first / lockfile.LOCK_PATH
+        cold, cold_reading = install(first, *workload.specs.split())
+        warm, warm_reading = install(second, *workload.specs.split())
+        locked, _ = install(third, "--lockfile", lock)
+        _write_answer(lock, answer)
+        print_row("reading binaries, against the cold install", title, cold_reading, cold, 0.05)
+        print_row("reading binaries in a warm install", title, warm_reading, None, 0.5)
+        memory = bench.run(sys.executable, "-c", READ_ALL, first).megabytes
+        print_row("peak memory of reading binaries", title, memory, None, 200, "MB")
         print_row(
             "its disk, against the first's", title, _megabytes(third, skip_links=True), _megabytes(first), 0.1, "MB"
         )
@@ -49,6 +88,17 @@ def installs(scratch: Path, workload: Workload, uv: str) -> None:
         (quick,) = medians(lambda: bench.run(*doctor, "--no-check"))
         print_row("`gpu-doctor --no-check`", title, quick.seconds, None, 3)
         print_row("the self-test, on the CPU", title, bench.run(*doctor).seconds - quick.seconds, None, None)
+    return cold, warm, locked
+
+
+def _write_answer(path: Path, folder: Path) -> None:
+    """Write a lock's exports, and the address of each of its files, the largest first."""
+    (lock,) = lockfile.loads(path.read_text(), path.name)
+    folder.mkdir()
+    for name, text in exports(lock).items():
+        (folder / name).write_text(text)
+    packages = sorted(lock.packages, key=lambda package: -(package.size or 0))
+    (folder / "urls.txt").write_text("\n".join(package.url for package in packages))
 
 
 def _cold_and_warm(scratch: Path, install: Callable[[Bench, Path], Cost]) -> tuple[float, float]:

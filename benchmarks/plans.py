@@ -6,12 +6,12 @@ import json
 import shutil
 import statistics
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from bench import CONDA, MACHINE, ROUNDS, Bench, Cost, Workload, medians, print_row
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from channels import serving, write_sharded
 
 from support import standin
 
@@ -39,10 +39,6 @@ print(time.perf_counter() - start)
 
 
 def plans(bench: Bench, workload: Workload, uv: str) -> None:
-    wheels = bench.folder / "wheels.txt"
-    wheels.write_text("\n".join(workload.documented_wheels.split()))
-    python = workload.documented_specs.split()[0].partition("=")[2]
-
     def plan() -> Cost:
         return bench.plan(*workload.specs.split(), *MACHINE)
 
@@ -50,19 +46,45 @@ def plans(bench: Bench, workload: Workload, uv: str) -> None:
         shutil.rmtree(bench.folder / "pkgs/conda-gpu", ignore_errors=True)
         return plan()
 
-    def compile_cold() -> Cost:
-        return bench.run(
-            uv, "pip", "compile", "--no-cache", "--python", sys.executable, "--python-version", python, wheels
-        )
-
-    dry, first, again, compiled = medians(
-        lambda: bench.dry_run(*workload.planned_specs.split()), first_plan, plan, compile_cold
+    dry, first, again, cold, warm = medians(
+        lambda: bench.dry_run(*workload.planned_specs.split()),
+        first_plan,
+        plan,
+        partial(_compile, bench, workload, uv, "--no-cache"),
+        partial(_compile, bench, workload, uv),
+        rounds=3,
     )
-    print_row("repeated plan, against conda's dry run", workload.title, again.seconds, dry.seconds, 1.25)
-    print_row(
-        "first plan, against that + `uv pip compile`", workload.title, first.seconds, (dry + compiled).seconds, 1.0
-    )
+    target = 1.5 if "--pip" in workload.specs else 1.0
+    print_row("first plan", workload.title, first.seconds, (dry + cold).seconds, target)
+    print_row("repeated plan", workload.title, again.seconds, (dry + warm).seconds, target)
     print_row("peak memory of a plan", workload.title, (first + again).megabytes, None, 600, "MB")
+
+
+def sharded(bench: Bench, workload: Workload, uv: str) -> None:
+    """Plan on a sharded channel that is 30 ms away. A first plan starts with no index of either kind."""
+    write_sharded(bench, bench.folder / "sharded")
+    with serving(bench.folder / "sharded", latency=0.03) as address, Bench(bench.folder / "far") as far:
+
+        def first(task: Callable[[], Cost]) -> Cost:
+            shutil.rmtree(far.folder / "pkgs", ignore_errors=True)
+            return task()
+
+        for solver in ("libmamba", "rattler"):
+            channel = ["--override-channels", "-c", address, "--solver", solver]
+            ours = partial(far.plan, *workload.specs.split(), *MACHINE, channel=channel)
+            theirs = partial(far.dry_run, *workload.planned_specs.split(), channel=channel)
+            compiling = partial(_compile, far, workload, uv)
+            tasks = [partial(first, ours), ours, partial(first, theirs), theirs, partial(compiling, "--no-cache")]
+            our_first, our_again, dry_first, dry_again, cold, warm = medians(*tasks, compiling, rounds=3)
+            print_row("first plan on shards", solver, our_first.seconds, (dry_first + cold).seconds, 1.0)
+            print_row("repeated plan on shards", solver, our_again.seconds, (dry_again + warm).seconds, 1.0)
+
+
+def _compile(bench: Bench, workload: Workload, uv: str, *options: str) -> Cost:
+    wheels = bench.folder / "wheels.txt"
+    wheels.write_text("\n".join(workload.documented_wheels.split()))
+    python = workload.documented_specs.split()[0].partition("=")[2]
+    return bench.run(uv, "pip", "compile", *options, "--python", sys.executable, "--python-version", python, wheels)
 
 
 def refusals(bench: Bench) -> None:

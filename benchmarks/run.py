@@ -13,11 +13,12 @@ from pathlib import Path
 
 import folders
 import growth
+import large
 import plans
 from bench import CONDA, FORGE, WORKLOADS, Bench
 from installs import installs
 
-PARTS = ("installs", "plans", "commands", "growth")
+PARTS = ("installs", "plans", "sharded", "large", "commands", "growth")
 
 
 def main() -> None:
@@ -48,6 +49,12 @@ def main() -> None:
                     plans.plans(bench, workload, uv)
                 plans.refusals(bench)
                 plans.machine_files(bench)
+            if "sharded" in parts:
+                plans.sharded(bench, WORKLOADS[0], uv)
+            if "large" in parts:
+                large.fleet(bench)
+                large.many_wheels(bench)
+                large.old_export(bench)
             if "commands" in parts:
                 plans.commands(bench)
                 folders.reading_code()
