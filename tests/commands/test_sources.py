@@ -62,12 +62,28 @@ def test_a_cuda_source_gets_condas_nvcc_and_the_cards_and_is_built_once(conda, p
     assert variables["PATH"].startswith(f"{variables['CUDA_HOME']}/bin:") and int(variables["MAX_JOBS"]) >= 1
     assert "cuda-nvcc" not in conda.versions()
     assert "cuda-nvcc" in [each.name for each in lock_of(conda.envs / "dl").toolchain]
-    assert conda.python("dl", "import saxpy, einops").status == 0
+    assert conda.python("dl", "import saxpy, einops; saxpy.VERSION").status == 0
 
     succeeded(conda.create("--pip", "./saxpy", "--gpu", "T4", name="second"))
     assert len(projects.builds()) == 1
     assert conda.folders() == ["dl", "second"]
     assert [path for path in (conda.cache / "conda-gpu/building-v1").iterdir() if path.is_dir()] == []
+
+
+def test_pruning_keeps_a_build_only_while_an_environment_has_its_source(cold_conda):
+    Projects(cold_conda.home).write("plain")
+
+    def pruned_builds():
+        removed = succeeded(cold_conda("gpu-cache", "--prune", "-y", "--json"))["removed"]
+        return [each["name"] for each in removed if each["kind"] == "built"]
+
+    succeeded(cold_conda.create("--cpu", "--pip", "./plain"))
+    assert pruned_builds() == []
+    succeeded(cold_conda("gpu-remove", "-n", "dl", "plain", "--no-check", "-y", "--json"))
+    assert (pruned_builds(), cold_conda.python("dl", "from plain import VERSION").status) == (
+        ["plain-1.0-py3-none-any.whl"],
+        1,
+    )
 
 
 def test_another_card_or_framework_builds_again_and_other_changes_do_not(conda, projects):
@@ -205,7 +221,7 @@ def test_a_folder_of_downloads_carries_the_wheel_so_that_nothing_is_compiled(con
     )
     assert cold_conda(*arguments, "--gpu", "T4").json["cause"] == "card-too-old"
     succeeded(cold_conda(*arguments, *RTX_3060))
-    assert (cold_conda.python("dl", "import saxpy, einops").status, len(projects.builds())) == (0, 1)
+    assert (cold_conda.python("dl", "import saxpy, einops; saxpy.VERSION").status, len(projects.builds())) == (0, 1)
 
 
 def test_a_package_that_compiles_as_it_runs_finds_the_environments_nvcc(conda, projects):

@@ -24,6 +24,7 @@ from . import output
 _KINDS: dict[Kind, str] = {
     "wheel": "wheels",
     "conda-package": "conda packages",
+    "built": "built wheels",
     "download": "downloads",
     "leftover": "leftovers",
 }
@@ -32,6 +33,8 @@ _FOLDERS = {
     **dict.fromkeys(pruning.INDEX_FOLDERS, "wheel indexes"),
     "facts-v1": "GPU facts",
     "scans-v1": "GPU facts",
+    "sources-v1": "GPU facts",
+    "build-logs": "logs of builds",
     "conda-gpu": "an earlier release's cache",
 }
 

@@ -13,12 +13,13 @@ from typing import Literal
 
 from ...conda_api import downloaded, settings
 from ...wheels import store, unpacked
+from ...wheels.source_folders import BUILT, REPOSITORIES, SCRATCH
 
 #: A leftover is of no use to anyone: the archive of what is also unpacked, or what a killed command left.
-Kind = Literal["wheel", "conda-package", "download", "leftover"]
+Kind = Literal["wheel", "conda-package", "built", "download", "leftover"]
 TRASH = "trash-v1"
 #: The folders of the cache that `entries` accounts for.
-FOLDERS = (store.UNPACKED, store.PACKED, store.PARTIAL, downloaded.MARKERS, TRASH)
+FOLDERS = (store.UNPACKED, store.PACKED, store.PARTIAL, downloaded.MARKERS, BUILT, REPOSITORIES, SCRATCH, TRASH)
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,15 @@ class Measure:
 
 def entries() -> list[Entry]:
     cache = settings.cache_dir()
-    trash = [_leftover(path) for path in children(cache / TRASH)]
-    return [*_wheels(cache), *_downloads(cache), *_partial_downloads(cache), *_conda_packages(cache), *trash]
+    trash = [_leftover(path) for path in (*children(cache / TRASH), *children(cache / SCRATCH))]
+    return [
+        *_wheels(cache),
+        *_of_sources(cache),
+        *_downloads(cache),
+        *_partial_downloads(cache),
+        *_conda_packages(cache),
+        *trash,
+    ]
 
 
 def measure(path: Path) -> Measure:
@@ -105,6 +113,15 @@ def _wheels(cache: Path) -> Iterator[Entry]:
             yield _leftover(folder)
         else:
             yield Entry("wheel", folder.name, folder, folder.name, folder)
+
+
+def _of_sources(cache: Path) -> Iterator[Entry]:
+    for folder in children(cache / BUILT):
+        name = next((wheel.name for wheel in folder.glob("*.whl")), folder.name)
+        # Its key is that of its source, so every build of a source stays while an environment has that source.
+        yield Entry("built", name, folder, folder.name.partition("-")[0], folder)
+    for folder in children(cache / REPOSITORIES):
+        yield Entry("download", "a repository", folder, folder.name, folder)
 
 
 def _downloads(cache: Path) -> Iterator[Entry]:
