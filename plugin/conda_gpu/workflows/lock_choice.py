@@ -16,7 +16,7 @@ from ..explain.conflicts import clause, driver_advice
 from ..explain.reasons import Reason
 from ..facts import locks as facts
 from ..facts.builds import builds_in
-from ..model import Lock, Machine, Request
+from ..model import Lock, Machine
 from ..projects.inputs import Inputs
 from ..solver.request import entries_of, parse
 from .lockfiles import relock_command
@@ -120,8 +120,11 @@ def _nearest_request(
     as_wheels = {item.framework for item in recorded.of("framework") if item.requirement}
     releases = [f"{s.name}={series(s.version)}" for s in lock.stacks if frameworks()[s.name] not in as_wheels]
     specs = (*releases, *(item.text for item in recorded.items if item.spec and item.role != "framework"))
+    # The stored entries know their sources, and some wheels may be on no index.
+    planner.index.remember([package for package in lock.managed_by("pip") if package.name in lock.tied])
+    entries = (*entries_of(specs), *(entry for entry in lock.request.entries if entry.manager == "pip"))
     try:
-        planner.plan(Inputs(Request(entries_of(specs, lock.request.pip))), machines)
+        planner.plan(Inputs(replace(lock.request, entries=entries, cpu=False)), machines)
     except Refusal as refusal:
         for alternative in refusal.alternatives:
             if alternative.is_request:
