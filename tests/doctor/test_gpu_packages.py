@@ -219,6 +219,14 @@ def test_a_module_for_numpy_1_needs_that_numpy(env, numpy, expected):
     assert list(map(brief, env.diagnose().problems)) == expected
 
 
+@pytest.mark.parametrize("record", [b"\xff\xfe\x00", b'"fast/x.so,,\n\n,\n', b"x" * 5000 + b".so,,1\n", b"a\0.so,,-1"])
+def test_odd_metadata_is_no_crash(env, record):
+    env.extension(code="90 100 120")
+    env.pip("other")
+    Make.folder(env.site / "other-1.0.dist-info", {"RECORD": record, "direct_url.json": record})
+    assert env.only_problem().cause.value == "card-too-old"
+
+
 def test_an_editable_install_is_read_in_its_own_folder(env, tmp_path):
     project = Make.folder(
         tmp_path / "my project", {"src/fast/__init__.py": b"", "src/fast/_C.so": library("90 100 120")}

@@ -10,7 +10,8 @@ import pytest
 
 from conda_gpu.catalogue import tested_packages as known
 from conda_gpu.environment.checking import check
-from conda_gpu.environment.layout import SCRIPTS
+from conda_gpu.environment.layout import SCRIPTS, Layout
+from conda_gpu.environment.package_checks import package_checks
 from conda_gpu.explain.findings import summary
 from conda_gpu.model import BuiltFor, Libraries, Package
 from support import standin
@@ -249,6 +250,13 @@ def test_a_package_that_compiles_as_it_runs_gets_work_though_it_has_no_facts(che
     files["triton/__init__.py"] = "def jit(function): raise RuntimeError('Failed to find C compiler.')"
     (finding,) = checked([Package("triton", "3.3.1", "pip", "")], files, cards=1).findings
     assert (finding.cause.value, "triton 3.3.1" in finding.message) == ("missing-compiler", True)
+
+
+def test_what_only_a_framework_brings_gets_no_job(tmp_path):
+    """PyTorch trains without Triton, which needs a C compiler and a recent card."""
+    torch = Package("torch", "2.7.1", "pip", "", dependencies={"triton": "*"})
+    lock = lock_with(torch, gpu_wheel("triton"), gpu_wheel("fast"))
+    assert [each.name for each in package_checks(Layout(tmp_path, lock))] == ["fast"]
 
 
 def test_condas_package_gets_the_same_work_as_the_wheel(tmp_path, driver, monkeypatch):

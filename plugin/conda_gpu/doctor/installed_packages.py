@@ -92,7 +92,7 @@ def _candidates(visible: VisiblePackages, layout: Layout) -> Iterator[Examined]:
     dependencies = {(package.manager, name) for package in packages for name in package.dependencies}
     wanted = {each.name for each in packages if (each.manager, each.name) not in dependencies}
     wanted.update(visible.installed.history)
-    others = other_packages(packages, wanted)
+    others = other_packages(replace(layout.lock, packages=tuple(packages)), wanted)
     records = visible.installed.records
     for parts in conda_projects(each for each in others if each.manager == "conda" and each.name in records):
         package = conda_package(parts, layout.prefix, layout.site_packages, lambda part: records[part.name].files)
@@ -147,10 +147,12 @@ def _with_facts(examined: Examined, machine: Machine) -> Examined:
         package = replace(package, files={name: path for name, path in package.files.items() if name not in theirs})
     try:
         read, needs_numpy_1 = read_installed_package(package)
+        gone = next((name for name, path in package.files.items() if _is_vital(name) and not path.exists()), None)
     except Refusal as refusal:
         return replace(examined, damage=refusal.message)
+    except OSError as error:
+        return replace(examined, damage=f"Cannot read its files: {error.strerror}.")
     facts = _with_catalogue(examined, read, machine)
-    gone = next((name for name, path in package.files.items() if _is_vital(name) and not path.exists()), None)
     return replace(
         examined, facts=facts, needs_numpy_1=needs_numpy_1, damage=f"{gone} is gone." if facts and gone else None
     )

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from ..catalogue.gpu_packages import gpu_package
 from ..catalogue.tested_packages import tested_package
 from ..errors import Cause, as_typed
-from ..model import RequestEntry, Severity
+from ..model import Machine, RequestEntry, Severity
 from .exam import Exam, FixableFinding, PackageFinding
 from .installed_packages import Examined
 
@@ -20,25 +21,32 @@ def package_finding(
         wanted = RequestEntry(source.requirement, "pip")
     if not exam.changeable:
         frameworks = [installed.framework.name for installed in exam.frameworks]
-        words = ["conda", "gpu-create", "-n", "dl", *frameworks, *_arguments(wanted or _own_entry(examined))]
+        words = ["conda", "gpu-create", "-n", "dl", *frameworks, *arguments_for(wanted or _own_entry(examined))]
         return PackageFinding(
             cause, severity, message, f"Make an environment that fits: `{as_typed(words)}`.", culprits
         )
     if source and wanted:
         # --fix never replaces the user's own build.
-        command = f"conda gpu-install {exam.subject.option} {as_typed(_arguments(wanted))}"
+        command = f"conda gpu-install {exam.subject.option} {as_typed(arguments_for(wanted))}"
         return PackageFinding(cause, severity, message, f"Install it again: `{command}`.", culprits)
     return FixableFinding(cause, severity, message, exam.fix_advice, culprits, wanted)
 
 
-def gpu_build_of(examined: Examined) -> RequestEntry:
-    """Return what to ask for in order to get the GPU build of a package."""
-    row = tested_package(examined.package.name)
-    if row is None or row.gpu_wheel is None:
-        return _own_entry(examined)
-    if row.conda and (row.conda_only or examined.package.manager == "conda"):
+def gpu_build_of(examined: Examined, machine: Machine) -> RequestEntry | None:
+    """Return what to ask for in order to get the GPU build of a package. Return None if it is not known to have one."""
+    package = examined.package
+    row = tested_package(package.name)
+    if row is None:
+        # conda-forge says `cpu` in a build string only where there is a CUDA build too.
+        return _own_entry(examined) if any("cpu" in (part.build or "") for part in package.parts) else None
+    if row.gpu_wheel is None:
+        return None
+    wheel = gpu_package(row.gpu_wheel)
+    releases = wheel.releases if wheel and not row.source else ()
+    lacks_wheel = machine.windows and releases and not any(machine.platform in each.platforms for each in releases)
+    if row.conda and (row.conda_only or lacks_wheel or package.manager == "conda"):
         return RequestEntry(row.conda, "conda")
-    return RequestEntry(row.gpu_wheel, "pip")
+    return None if lacks_wheel else RequestEntry(row.gpu_wheel, "pip")
 
 
 def _own_entry(examined: Examined) -> RequestEntry:
@@ -46,5 +54,5 @@ def _own_entry(examined: Examined) -> RequestEntry:
     return RequestEntry(package.names[0], package.manager)
 
 
-def _arguments(entry: RequestEntry) -> list[str]:
+def arguments_for(entry: RequestEntry) -> list[str]:
     return ["--pip", entry.text] if entry.manager == "pip" else [entry.text]

@@ -72,7 +72,7 @@ def package_checks(layout: Layout) -> list[PackageCheck]:
     lock = layout.lock
     asked_for: set[str] = {canonicalize_name(Requirement(text).name) for text in lock.request.pip}
     asked_for |= {MatchSpec(spec).name for spec in lock.request.specs}
-    others = other_packages(lock.packages, asked_for)
+    others = other_packages(lock, asked_for)
     checks = [*_of_wheels(lock, others, asked_for), *_of_conda(layout, others, asked_for)]
     return one_for_each_module(checks)
 
@@ -87,8 +87,8 @@ def one_for_each_module(checks: Sequence[PackageCheck]) -> list[PackageCheck]:
 
 def _of_wheels(lock: Lock, others: Sequence[Package], asked_for: set[str]) -> Iterator[PackageCheck]:
     with_facts = gpu_wheels(lock)
-    for package in lock.managed_by("pip"):
-        if package in with_facts or (_needs_no_kernels(package) and package in others):
+    for package in others:
+        if package.manager == "pip" and (package in with_facts or _needs_no_kernels(package)):
             facts = with_job(package.name, f"{package.name} {package.version}", package.facts)
             assert facts
             yield PackageCheck(package.name, facts, _is_essential(lock, package.name, [package], asked_for))

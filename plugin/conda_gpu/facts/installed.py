@@ -13,12 +13,13 @@ from ..catalogue.frameworks import framework_of, frameworks
 from ..catalogue.packages import wheel_name
 from ..catalogue.ranges import ANY
 from ..catalogue.tested_packages import TestedPackage, bare_name, tested_package
-from ..model import BuiltFor, GpuFacts, Manager, Package
+from ..model import BuiltFor, GpuFacts, Lock, Manager, Package
 from ..scanner.imports import linked_libraries
 from ..scanner.sources import is_library
 from ..scanner.window import Damaged
 from .cache import FactsCache, Reading
 from .linkage import libraries_among, module_for_numpy_1
+from .locks import under_frameworks
 from .packages import is_nvidias, uses_cuda
 from .wheels import module_names, read_files
 
@@ -57,22 +58,15 @@ class InstalledPackage:
         return any(map(uses_cuda, self.parts))
 
 
-def other_packages(packages: Sequence[Package], asked_for: Collection[str]) -> list[Package]:
+def other_packages(lock: Lock, asked_for: Collection[str]) -> list[Package]:
     """Leave out NVIDIA's libraries, the frameworks, and what is there only because a framework depends on it."""
-    by_name = {(package.manager, package.name): package for package in packages}
     companions = {each.name for framework in frameworks().values() for each in framework.companions}
-    own = [key for key in by_name if framework_of(key[1]) or key[1] in companions]
-    below = set()
-    waiting = list(own)
-    while waiting:
-        key = waiting.pop()
-        if key in by_name and key not in below:
-            below.add(key)
-            waiting += [(by_name[key].manager, dependency) for dependency in by_name[key].dependencies]
+    below = {"conda": under_frameworks(lock, "conda"), "pip": under_frameworks(lock, "pip")}
     return [
         package
-        for key, package in by_name.items()
-        if key not in own and (key not in below or package.name in asked_for) and not is_nvidias(package)
+        for package in lock.packages
+        if not (framework_of(package.name) or package.name in companions or is_nvidias(package))
+        and (package.name not in below[package.manager] or package.name in asked_for)
     ]
 
 

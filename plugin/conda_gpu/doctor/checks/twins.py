@@ -10,7 +10,7 @@ from ...errors import Cause, as_typed
 from ...model import Finding, RequestEntry, Severity
 from ..exam import Exam, PackageFinding, Results
 from ..installed_packages import Examined
-from ..package_advice import gpu_build_of, package_finding
+from ..package_advice import arguments_for, gpu_build_of, package_finding
 
 
 def check_twins(exam: Exam) -> Results:
@@ -67,42 +67,33 @@ def check_cpu_builds(exam: Exam) -> Results:
     """Report the CPU builds of packages that are known to have a GPU build."""
     if exam.for_cpu:
         return
-    has_gpu_build = bool(exam.gpu_frameworks) or any(each.is_gpu_build for each in exam.packages)
     for examined in exam.whole_packages:
-        package, facts = examined.package, examined.check.facts
         shares_with_gpu_build = any(other.is_gpu_build for other in exam.packages if other.package in examined.rivals)
-        if not facts.cpu_build or shares_with_gpu_build or not _has_gpu_build(examined):
-            continue
-        yield f"{package.title}, for the CPU"
-        message = f"This {package.title} is a CPU build: it has no GPU code."
-        wanted = gpu_build_of(examined)
-        # An extension raises on a tensor that is on the card. The others may be meant to run on the CPU.
-        if facts.built_for or (examined.is_wanted and not has_gpu_build):
-            yield package_finding(exam, examined, Cause.CPU_BUILD, "error", message, wanted)
-        elif examined.is_wanted and exam.changeable and not _was_chosen(exam, examined):
-            yield package_finding(exam, examined, Cause.CPU_BUILD, "warning", message, wanted)
-        else:
-            yield _optional_gpu_build(exam, examined, message, wanted)
+        wanted = gpu_build_of(examined, exam.machine)
+        if wanted and examined.check.facts.cpu_build and not shares_with_gpu_build:
+            yield f"{examined.package.title}, for the CPU"
+            yield _cpu_build(exam, examined, wanted)
 
 
-def _has_gpu_build(examined: Examined) -> bool:
-    row = tested_package(examined.package.name)
-    if row:
-        return row.gpu_wheel is not None
-    # conda-forge says `cpu` in a build string only where there is a CUDA build too.
-    return any("cpu" in (part.build or "") for part in examined.package.parts)
+def _cpu_build(exam: Exam, examined: Examined, wanted: RequestEntry) -> Finding:
+    package = examined.package
+    message = f"This {package.title} is a CPU build: it has no GPU code."
+    uses_gpu = bool(exam.gpu_frameworks) or any(each.is_gpu_build for each in exam.packages)
+    # These extensions raise on a tensor that is on the card. Other packages may be meant to run on the CPU.
+    raises = examined.check.facts.built_for and tested_package(package.name) and not package.name.endswith("-lite")
+    if raises or (examined.is_wanted and not uses_gpu):
+        return package_finding(exam, examined, Cause.CPU_BUILD, "error", message, wanted)
+    if examined.is_wanted and exam.changeable and not _was_chosen(exam, examined):
+        return package_finding(exam, examined, Cause.CPU_BUILD, "warning", message, wanted)
+    command = f"gpu-install {exam.subject.option}" if exam.changeable else "gpu-create -n dl"
+    fix = f"If it should use the GPU, run `conda {command} {as_typed(arguments_for(wanted))}`."
+    return Finding(Cause.CPU_BUILD, "warning" if examined.is_wanted else "info", message, fix)
 
 
 def _was_chosen(exam: Exam, examined: Examined) -> bool:
     """Tell whether the user took a CPU build knowingly: its name says so, or a plan that they accepted has it."""
     package = examined.package
     locked = {(each.name, each.version) for each in exam.lock.packages} if exam.lock else set()
-    return any(name.endswith("-cpu") for name in package.names) or (package.names[0], package.version) in locked
-
-
-def _optional_gpu_build(exam: Exam, examined: Examined, message: str, wanted: RequestEntry) -> Finding:
-    """Return a warning that `--fix` leaves alone, since the user seems to want this package on the CPU."""
-    words = as_typed(["--pip", wanted.text] if wanted.manager == "pip" else [wanted.text])
-    command = f"gpu-install {exam.subject.option}" if exam.changeable else "gpu-create -n dl"
-    severity: Severity = "warning" if examined.is_wanted else "info"
-    return Finding(Cause.CPU_BUILD, severity, message, f"If it should use the GPU, run `conda {command} {words}`.")
+    return (
+        any(name.endswith(("-cpu", "-lite")) for name in package.names) or (package.names[0], package.version) in locked
+    )
