@@ -52,7 +52,7 @@ def conda_versions(text):
 
 @pytest.mark.oldest
 def test_a_lock_made_behind_one_mirror_installs_behind_another(conda, made, text):
-    assert not [path for path in made.glob("*.*") if path.is_file() and "s3cret" in path.read_text()]
+    assert not [path for path in made.glob("*.*") if path.is_file() and b"s3cret" in path.read_bytes()]
     done = install(conda, text)
     assert done.status == 0, done
     assert conda.versions() == conda_versions(text)

@@ -32,7 +32,7 @@ def test_a_token_in_a_channels_path_stays_a_variable(cold_conda, world, tmp_path
         locked = conda("gpu-lock", "-n", "dl", "-o", lock, "--export", exports, LAB=TOKEN)
         assert locked.status == 0, locked
         own = [conda.envs / "dl/conda-meta/history", conda.envs / "dl/etc/conda-gpu/conda-lock.yml"]
-        assert [path.name for path in (lock, *own, *exports.iterdir()) if TOKEN in path.read_text()] == []
+        assert [path.name for path in (lock, *own, *exports.iterdir()) if TOKEN.encode() in path.read_bytes()] == []
         assert TOKEN not in f"{made}{locked}"
         assert f"{channel}/linux-64/python-" in lock.read_text()
 

@@ -15,7 +15,8 @@ from ..errors import Alternative, Cause, Refusal
 from ..facts.locks import with_serves
 from ..model import Lock
 from ..wheels import WheelIndex
-from . import exports, lockfiles
+from . import lockfiles
+from .exports import Exports
 from .planning import Plan
 
 
@@ -87,10 +88,16 @@ def write(
             raise lockfiles.left_alone(path, "It has other platforms, and was made for another request.", "-o")
         texts[path] = lockfiles.text_of(whole or locks, path.parent)
         plans += own
-    texts |= _exports(plans, destination)
+    exported = None
+    if destination.export_folder:
+        exported = Exports(destination.export_folder)
+        plans = [_exported(each, exported, destination) for each in plans]
+        exported.check_replaceable(destination.earlier_locks)
     if not context.dry_run:
         lockfiles.write(texts)
-    return Written(plans, list(texts))
+        if exported:
+            exported.write()
+    return Written(plans, [*texts, *(exported.paths if exported else [])])
 
 
 def _locked_plan(
@@ -104,14 +111,11 @@ def _locked_plan(
     return LockedPlan(replace(plan, lock=with_serves(lock), warnings=warnings), path, moved)
 
 
-def _exports(plans: Sequence[LockedPlan], destination: Destination) -> dict[Path, str]:
-    texts: dict[Path, str] = {}
-    if destination.export_folder:
-        for each in plans:
-            prefix = each.path.name.removesuffix(destination.path.name)
-            texts |= exports.files(each.plan.lock, destination.export_folder, prefix)
-        exports.check_replaceable(texts, destination.earlier_locks)
-    return texts
+def _exported(locked: LockedPlan, exports: Exports, destination: Destination) -> LockedPlan:
+    """Add a lock to the exports, and return it with their warnings."""
+    prefix = locked.path.name.removesuffix(destination.path.name)
+    warnings = exports.add(locked.plan.lock, locked.path, prefix)
+    return replace(locked, plan=locked.plan.with_warnings(*warnings))
 
 
 def _differences(before: Lock, after: Lock) -> list[Moved]:
