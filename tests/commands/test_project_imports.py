@@ -35,8 +35,8 @@ def test_failing_and_unlisted_imports_are_reported_and_nothing_is_guessed(conda)
     for findings, severity in ((made.json["check"]["findings"], "warning"), (examined.json["findings"], "error")):
         found = {(each["cause"], each["message"]) for each in findings if each["severity"] == severity}
         assert found >= {
-            ("missing-package", "The code imports modules that no file lists: unlisted (run.py:3)."),
-            ("missing-package", "The code imports modules that only Python 2 has: cPickle (run.py:2)."),
+            ("missing-package", "The code imports modules that no file lists: unlisted in run.py:3."),
+            ("missing-package", "The code imports modules that only Python 2 has: cPickle in run.py:2."),
             ("incompatible-package", "run.py:4 needs broken.thing, which fails: OSError: no libGL"),
         }
         assert any(message.startswith("run.py:5 needs einops.nothing") for _, message in found)
@@ -56,6 +56,14 @@ def test_an_import_that_ends_python_does_not_hide_the_others(tmp_path):
         "",
         "AttributeError",
     ]
+
+
+def test_a_lock_remembers_its_extras(conda):
+    text = '[project]\nname = "mine"\ndependencies = ["tensorflow"]\noptional-dependencies = {train = ["einops"]}'
+    (conda.home / "pyproject.toml").write_text(text)
+    assert conda("gpu-lock", "-f", "pyproject.toml", "--extra", "train", *RTX_3060, "--json").json["success"]
+    assert "einops" in [each["name"] for each in conda("gpu-lock", *RTX_3060, "--json").json["packages"]]
+    assert conda("gpu-lock", "-f", "pyproject.toml", "--check", *RTX_3060, "--json").json["cause"] == "lock-outdated"
 
 
 def test_a_lock_notices_code_that_needs_other_releases(conda):

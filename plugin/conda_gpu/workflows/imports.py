@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 
 from ..catalogue import packages, python_names
@@ -124,10 +125,10 @@ def _findings(
     project: Project, failures: Sequence[tuple[Use, Outcome]], severity: Severity, option: str
 ) -> Iterator[Finding]:
     """Yield one finding for each package that fails, and one for each kind of absence."""
-    absent: dict[tuple[str, str], list[str]] = {}
+    absent: dict[tuple[str, str], list[Use]] = {}
     for use, outcome in failures:
         if outcome.missing == use.top and not python_names.is_standard(use.top):
-            absent.setdefault(_absence(project, use.top, option), []).append(f"{use.top} ({use.where})")
+            absent.setdefault(_absence(project, use.top, option), []).append(use)
             continue
         error = scrubbed(" ".join(outcome.error.strip().partition("\n")[0].split()))[:_LONGEST_ERROR]
         message = f"{use.where} needs {use.name}, which fails: {error}"
@@ -135,9 +136,14 @@ def _findings(
             yield Finding(Cause.MISSING_PACKAGE, severity, message, _how_to_add(option))
         else:
             yield Finding(Cause.INCOMPATIBLE_PACKAGE, severity, message, _how_to_change(use))
-    for (lead, fix), modules in absent.items():
-        more = f" and {len(modules) - _SHOWN} more" if len(modules) > _SHOWN else ""
-        yield Finding(Cause.MISSING_PACKAGE, severity, f"{lead}: {', '.join(modules[:_SHOWN])}{more}.", fix)
+    for (lead, fix), uses in absent.items():
+        yield Finding(Cause.MISSING_PACKAGE, severity, f"{lead}: {_by_place(uses)}.", fix)
+
+
+def _by_place(uses: Sequence[Use]) -> str:
+    places = groupby(uses[:_SHOWN], key=lambda use: use.where)
+    text = "; ".join(f"{', '.join(use.top for use in group)} in {where}" for where, group in places)
+    return f"{text}; and {len(uses) - _SHOWN} more" if len(uses) > _SHOWN else text
 
 
 def _absence(project: Project, top: str, option: str) -> tuple[str, str]:
