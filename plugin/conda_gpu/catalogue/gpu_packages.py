@@ -133,6 +133,12 @@ def gpu_package(name: str) -> GpuPackage | None:
 
 
 def variant_names(name: str) -> list[str]:
-    """Return the projects that may be installed for a bare name, beginning with that name itself."""
+    """Return the projects that may be installed for a bare name."""
     known = gpu_package(name)
-    return list(dict.fromkeys([name, *(variant.name for variant in (known.variants if known else ()))]))
+    return [variant.name for variant in known.variants] if known else []
+
+
+def bare_name(name: str) -> str:
+    """Return the name that a project is a variant of, or else its own name."""
+    stem = name.rpartition("-")[0]
+    return stem if name in variant_names(stem) else name

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from ..catalogue.frameworks import Framework, framework_of
+from ..catalogue.gpu_packages import bare_name
 from ..catalogue.packages import wheel_name
 from ..conda_api.dependencies import dependency_names
 from ..conda_api.installed import Installed
@@ -34,7 +35,7 @@ class Graph:
                 self._by_pip_name[wheel_name(name)].add(Node("conda", name))
         for name in installed.wheels:
             self._needs[Node("pip", name)] = set()
-            for provided in (name, *twins_of(name)):
+            for provided in (name, bare_name(name), *twins_of(name)):
                 self._by_pip_name[provided].add(Node("pip", name))
         # Only the lock knows what a wheel needs for the extras that were asked of it.
         locked = {(each.name, each.version): each.dependencies for each in lock.managed_by("pip")} if lock else {}

@@ -17,7 +17,7 @@ from packaging.utils import canonicalize_name
 from ..catalogue import cuda, packages
 from ..catalogue.framework_rows import Companion
 from ..catalogue.frameworks import Framework, framework_of, frameworks
-from ..catalogue.gpu_packages import Variant
+from ..catalogue.gpu_packages import Variant, bare_name
 from ..catalogue.ranges import ANY, from_pep440, intersect, lowest_version
 from ..errors import Cause, Refusal
 from ..model import Manager, Request, RequestEntry
@@ -60,7 +60,7 @@ class Item:
         if self.role == "framework" and self.framework:
             return self.framework.name
         if self.role in ("other", "companion"):
-            return packages.project_name(self.name.removesuffix("-gpu"), self.entry.manager)
+            return bare_name(packages.project_name(self.name.removesuffix("-gpu"), self.entry.manager))
         return self.role
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from ..catalogue.frameworks import framework_of
+from ..catalogue.gpu_packages import bare_name
 from ..catalogue.packages import is_another_project, project_name
 from ..model import Lock, Manager, Request, RequestEntry
 from ..solver.request import Item, items_of, parse
@@ -96,6 +97,7 @@ def for_removal(request: Request, packages: Collection[tuple[Manager, str]], fra
     is_last = bool(frameworks) and all(each.name in frameworks for each in parsed.frameworks)
     wheel_names = {project_name(name, manager) for manager, name in packages if not is_another_project(name)}
     wheel_names |= {name for manager, name in packages if manager == "pip"}
+    wheel_names |= set(map(bare_name, wheel_names))
 
     def goes(item: Item) -> bool:
         if item.role == "framework" and item.framework:

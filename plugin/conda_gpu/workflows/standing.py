@@ -10,7 +10,8 @@ from packaging.utils import canonicalize_version
 
 from ..catalogue import cuda
 from ..catalogue.frameworks import framework_of, frameworks
-from ..catalogue.packages import by_project, conda_names, wheel_name
+from ..catalogue.gpu_packages import variant_names
+from ..catalogue.packages import by_project, conda_names, inner_names, wheel_name
 from ..catalogue.ranges import ANY, contains
 from ..conda_api.dependencies import dependency_names
 from ..conda_api.installed import Installed
@@ -152,13 +153,16 @@ def _still_installed(lock: Lock, standing: Standing) -> Iterator[RequestEntry]:
     locked = {package.name for package in lock.packages} | set(by_project(lock.packages))
     for item in parse(lock.request).items:
         record = installed.records.get(item.name) if item.spec else None
-        found = ("conda", record.version) if record else present.find(item.project, *conda_names(item.project))
-        if item.role != "other" or locked.isdisjoint([item.name, item.project]):
+        projects = [item.project, *variant_names(item.project)]
+        found = ("conda", record.version) if record else present.find(*projects, *conda_names(item.project))
+        if item.role != "other" or locked.isdisjoint([item.name, *projects]):
             yield item.entry  # The second kind is for another platform, or is met under another name.
         elif record and item.spec:
             entry = item.entry if contains(item.versions, record.version) else replace(item.entry, text=item.name)
             # A package stays the kind of build that it is, unless it is named again.
-            yield replace(entry, gpu="required" if uses_cuda(record) else "any") if cuda.runtime_of(lock)[0] else entry
+            with_inner = filter(None, map(installed.records.get, (item.name, *inner_names(item.name))))
+            is_for_gpu = any(map(uses_cuda, with_inner))
+            yield replace(entry, gpu="required" if is_for_gpu else "any") if cuda.runtime_of(lock)[0] else entry
         elif found and item.requirement:
             yield item.entry if contains(item.versions, found[1]) else _at_any_version(item)
 

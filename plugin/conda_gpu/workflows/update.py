@@ -13,6 +13,7 @@ from conda.models.records import PackageRecord
 
 from ..catalogue import cuda
 from ..catalogue.frameworks import Framework, framework_of, frameworks
+from ..catalogue.gpu_packages import bare_name, variant_names
 from ..catalogue.packages import project_name
 from ..catalogue.ranges import order, series
 from ..conda_api import prefixes, settings
@@ -144,6 +145,11 @@ class _Updater:
         self._problem = problem
         available = _versions_in(newest, problem)
         chosen = moves.moved(self._installed, available, self._first_moves(newest, available))
+        for node in self._installed.keys() if self._all else self._named:
+            # A bare name such as xgboost may now stand for another project. The installed one is then not preferred.
+            others = {Node("pip", name) for name in variant_names(bare_name(node.name))} - {node}
+            if node not in available and others & available.keys():
+                chosen.pop(node, None)
         records = {node.name: each for node, each in chosen.items() if not isinstance(each, moves.Wheel)}
         wheels = {node.name: each.version for node, each in chosen.items() if isinstance(each, moves.Wheel)}
         retained = frozenset(node.name for node in self._bystanders())
