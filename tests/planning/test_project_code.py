@@ -122,6 +122,12 @@ def test_the_newest_release_in_which_the_imports_hold(plan, requirements, code, 
     assert not [each for each in made.warnings if "will fail" in each]
 
 
+def test_a_limit_joins_its_packages_entry_so_that_a_later_change_keeps_both(plan):
+    request = plan("tensorflow lib[fast]>=2 python>=3.8", "import lib.old\nfrom collections import Set").lock.request
+    assert request.pip == ("lib[fast]<4.0,>=2",)
+    assert request.specs == ("tensorflow", "python[version='>=3.8,<3.10']")
+
+
 def test_only_the_limit_that_clashes_with_another_package_gives_way(plan):
     made = plan("tensorflow needs-new-lib", "import lib.old\nimport numpy as np\nnp.float")
     assert (versions(made)["lib"], versions(made)["numpy"]) == ("5.0", "1.21.6")

@@ -6,16 +6,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from conda.models.match_spec import MatchSpec
-
 from ..catalogue.frameworks import framework_of
 from ..model import Request, RequestEntry
 from ..solver.problem import Problem
 from ..solver.request import Item, entries_of, parse
 from .classify import Classified
-from .context import Context, as_spec, item_of
+from .context import Context
 from .fallbacks import Fallbacks
-from .limits import Limit
+from .narrowing import narrowed
 from .source_entries import left_to_pip, to_build
 
 
@@ -26,41 +24,18 @@ def translate(context: Context, classified: Classified, choices: Sequence[Fallba
     as_wheels = [each for each in choices if each.current.kind == "pip"]
     specs = [*dict.fromkeys(each.current.text for each in from_conda), *typed.specs]
     pip = [*dict.fromkeys(each.current.text for each in as_wheels), *typed.pip]
-    narrowing = [entry for limit in context.narrowing for entry in _entries_of_limit(context, limit, choices)]
-    of_packages = [each.package + each.specifier for each in context.narrowing if item_of(each.package).role == "other"]
     request = Request(
         (*entries_of(specs, pip), *to_build(choices)),
         cpu=typed.cpu,
         nvcc=typed.nvcc or any(each.current.kind == "nvcc" for each in choices),
         default_framework=False,
         unfitted=classified.unfitted,
-        constraints=(*classified.constraints, *of_packages),
+        constraints=classified.constraints,
         from_source=tuple(dict.fromkeys(each.name for each in left_to_pip(choices) if each.name)),
     )
     relaxable = frozenset(each.name for each in (*from_conda, *as_wheels) if each.soft)
-    request = _with_preferences(request, choices)
-    request = replace(request, entries=(*request.entries, *narrowing))
+    request = narrowed(_with_preferences(request, choices), context)
     return replace(context.problem, request=parse(request), relaxable=relaxable)
-
-
-def _entries_of_limit(context: Context, limit: Limit, choices: Sequence[Fallbacks]) -> list[RequestEntry]:
-    """Return a limit of the code as an entry, under the manager that its package comes from already."""
-    item = item_of(limit.package)
-    if item.role != "other":
-        return [RequestEntry(as_spec(item.key, limit.versions), "conda")]
-    as_wheel = RequestEntry(limit.package + limit.specifier, "pip", dated=True)
-    for typed in context.command_line.of("other"):
-        if typed.project == limit.package:
-            return [replace(typed.entry, text=as_spec(typed.name, limit.versions) if typed.spec else as_wheel.text)]
-    for choice in choices:
-        if choice.name == limit.package and choice.current.kind == "conda":
-            return [RequestEntry(as_spec(MatchSpec(choice.current.text).name, limit.versions), "conda", gpu="any")]
-        if choice.name == limit.package and choice.current.kind != "nothing":
-            return [as_wheel] if choice.current.kind == "pip" else []
-    planned = context.planned.get(limit.package)
-    if planned and planned.manager == "conda":
-        return [RequestEntry(as_spec(planned.name, limit.versions), "conda", gpu="any")]
-    return [as_wheel] if planned else []
 
 
 def _with_preferences(request: Request, choices: Sequence[Fallbacks]) -> Request:
