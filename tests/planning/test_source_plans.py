@@ -144,6 +144,13 @@ def test_a_source_is_no_way_round_a_wheel_for_another_python_or_glibc(plan, tmp_
     assert [each.version for each in plan("tensorflow", "older --no-binary older").lock.sources] == ["1.0"]
 
 
+def test_a_project_whose_wheels_leave_windows_out_is_not_built_there(plan, tmp_path):
+    make_wheel(tmp_path / "more", "server", "1.0", tag=f"py3-none-{LINUX}")
+    for version in ("0.1", "1.0"):
+        make_sdist(tmp_path / "more", "server", version)
+    assert "--no-binary" in str(refusal(plan, "tensorflow=2.10", "server", platform="win-64"))
+
+
 def test_a_dry_run_fetches_no_address(plan, tmp_path, monkeypatch):
     monkeypatch.setitem(context._cache_, "dry_run", True)
     with serve(tmp_path / "more") as served:

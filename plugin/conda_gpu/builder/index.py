@@ -85,16 +85,17 @@ class BuildableIndex(WheelIndex):
         """Return a release's source, unless it is hopeless, or another Python or glibc would get a wheel instead."""
         if name in self._asked:
             return self.wheels(name, version, target)
-        known = gpu_package(name)
-        if name in SOURCE_ONLY or framework_of(name) or name.startswith("nvidia-") or (known and known.releases):
+        if name in SOURCE_ONLY or framework_of(name) or name.startswith("nvidia-"):
             return []
+        systems = {"any", _system(target)}
+        known = gpu_package(name)
+        if target.platform == "win-64" or (known and known.releases):
+            systems.add("linux_x86_64")  # If its authors make wheels and leave this system out, a build would fail.
         clauses = list(allowed)
         for other in takewhile(lambda each: each >= version, self.versions(name)):
             will_do = other == version or (not other.is_prerelease and all(each.contains(other) for each in clauses))
-            if will_do and self._has_wheels(name, other, target):
+            if will_do and systems & self._systems(name, other):
                 return []
-        if target.platform == "win-64" and "linux_x86_64" in self._wheel_platforms(name, version):
-            return []  # Its authors make wheels, and none for Windows.
         files = self._index.sdists(name, version, target)
         if sum(read == name for read, _ in list(self._read)) >= _MAX_SDISTS_READ:
             return [file for file in files if (name, file.url) in self._read]
@@ -110,7 +111,7 @@ class BuildableIndex(WheelIndex):
         if name in self._asked or source_package(name):
             return True
         releases = islice((version for version in self.versions(name) if not version.is_prerelease), _RELEASES)
-        return not any(self._has_wheels(name, version, target) for version in releases)
+        return not any(self._systems(name, version) & {"any", _system(target)} for version in releases)
 
     def knows_requirements(self, file: DistFile) -> bool:
         return file.is_wheel or file.name not in SOURCE_ONLY or file.name in self._asked
@@ -177,14 +178,10 @@ class BuildableIndex(WheelIndex):
             requirement.specifier = SpecifierSet()
         return requirement
 
-    def _has_wheels(self, name: str, version: Version, target: Target) -> bool:
-        """Say whether a release has a wheel for the target's system, on any Python and any glibc."""
-        if (name, version) not in self._platforms:
-            self._platforms[name, version] = self._wheel_platforms(name, version)
-        return not self._platforms[name, version].isdisjoint(["any", _system(target)])
-
-    def _wheel_platforms(self, name: str, version: Version) -> set[str]:
+    def _systems(self, name: str, version: Version) -> set[str]:
         """Return the systems that a release has wheels for, on any Python 3 and any glibc."""
+        if (name, version) in self._platforms:
+            return self._platforms[name, version]
         found = set()
         for _, link in self._index.project(name).links(version):
             python, _, platform = (wheel_tag(link.filename) or "--").split("-")
@@ -194,6 +191,7 @@ class BuildableIndex(WheelIndex):
                 found.add("linux_aarch64" if "aarch64" in platform else f"linux_{platform[-6:]}")
             else:
                 found.add(platform)
+        self._platforms[name, version] = found
         return found
 
 

@@ -41,6 +41,8 @@ from .planning import Baseline, Plan, Planner
 #: Each round adds at least one limit, and most plans need one or two.
 _MAX_ROUNDS = 8
 _MAX_ALTERNATIVES = 3
+#: A framework goes back by at most so many releases for the sake of a package that conda has built.
+_MAX_RELEASES_GIVEN_UP = 4
 _PYTHONS = [f"3.{minor}.99" for minor in (12, 13, 10, 8, 6)]
 
 
@@ -250,7 +252,7 @@ class _Posing:
             self.from_conda[package.name] = spec = (
                 _conda_build(problem, item, package) if toolchain.uses_nvcc(package, lock) else None
             )
-            if spec and _solves_without_moving(self._with_limits(problem), lock):
+            if spec and _solves_nearby(self._with_limits(problem), lock):
                 return True
             self.from_conda[package.name] = None
         return False
@@ -410,17 +412,21 @@ def _conda_build(problem: Problem, item: Item, package: Package) -> str | None:
     return None
 
 
-def _solves_without_moving(problem: Problem, lock: Lock) -> bool:
-    """Say whether a problem has a solution that leaves an installed framework, and its code for the card, as it is."""
+def _solves_nearby(problem: Problem, lock: Lock) -> bool:
+    """Say whether a problem has a solution whose frameworks are about as good as a lock's."""
     solution = solve(replace(problem, explain_failures=False)).solution
     if solution is None:
         return False
     planned = {stack.name: stack for stack in lock.stacks}
     for build in solution.builds:
         stack = planned.get(build.framework.name)
+        if stack is None:
+            continue
         is_installed = problem.preferred.find(*build.framework.names) is not None
-        if stack and is_installed and (stack.version, stack.manager) != (build.version, build.manager):
+        if is_installed and (stack.version, stack.manager) != (build.version, build.manager):
             return False
-        if stack and fit.kernels(build.facts, problem.machines) != stack.kernels:
+        releases = [order(each.series) for each in build.framework.releases]
+        given_up = [each for each in releases if order(build.release.series) < each <= order(series(stack.version))]
+        if len(given_up) > _MAX_RELEASES_GIVEN_UP or fit.kernels(build.facts, problem.machines) != stack.kernels:
             return False
     return True
