@@ -195,9 +195,14 @@ def test_archives_wheels_and_the_indexs_sources_are_taken_and_no_secret_is_kept(
         request = ["--pip", address, "--pip", "local-1.0.tar.gz", "--pip", "einops-0.1+mine-py3-none-any.whl"]
         done = succeeded(conda.create("--cpu", *request, PIP_EXTRA_INDEX_URL=index.url))
         assert [each["name"] for each in done["builds"]] == ["deep", "local", "secret"]
+        (conda.home / "einops-0.1+mine-py3-none-any.whl").unlink()
         assert succeeded(install(conda, "tqdm", PIP_EXTRA_INDEX_URL=index.url))["added"] == ["tqdm"]
-    code = "import secret, local, deep, einops; print(deep.VERSION, einops.__version__)"
-    assert conda.python("dl", code).out == "1.0 0.1+mine\n"
+        # The same address and the same file name now hold other files.
+        projects.sdist(conda.home / "private", "secret", "2.0").rename(conda.home / "private/secret-1.0.tar.gz")
+        make_wheel(conda.home, "einops", "0.1+mine", files={"einops.py": "__version__ = 'again'"})
+        succeeded(install(conda, *request, PIP_EXTRA_INDEX_URL=index.url))
+    code = "import secret, local, einops; print(secret.VERSION, local.VERSION, einops.__version__)"
+    assert conda.python("dl", code).out == "2.0 1.0 again\n"
     assert b"s3cret" not in b"".join(conda.contents().values()) + json.dumps(done).encode()
 
 

@@ -18,10 +18,10 @@ from ..catalogue.packages import SOURCE_ONLY
 from ..catalogue.source_packages import UNKNOWN_VERSION, source_package
 from ..errors import Cause, Refusal
 from ..model import Package, Source
-from ..scrubbing import scrubbed
+from ..scrubbing import expand_scrubbed_variables, scrubbed
 from ..sources import IndexWheels
 from ..wheels import DistFile, Target, Wanted, WheelIndex
-from ..wheels.addresses import file_name
+from ..wheels.addresses import file_name, without_user
 from ..wheels.files import canonical, wheel_tag
 from ..wheels.listing import Listing, Project
 from ..wheels.pages import Link, Page
@@ -61,10 +61,7 @@ class BuildableIndex(WheelIndex):
         if not (source and source.location):
             return self._index.project(name)
         if is_wheel(source):
-            url = Path(source.location).as_uri() if source.is_local else source.location
-            self._index.add_credentials(source.written)
-            address, _, digest = url.partition("#sha256=")
-            return Project(name, [Listing.of(name, Page("file:", [Link(file_name(url), address, digest or None)]))])
+            return Project(name, [Listing.of(name, Page("file:", [self._link_to_wheel(name, source)]))])
         return Project(name, [Listing(uploads={self._direct(name).version: None})])
 
     def wheels(self, name: str, version: Version, target: Target, **options: Any) -> list[DistFile]:
@@ -154,6 +151,19 @@ class BuildableIndex(WheelIndex):
         """Return a package that the resolver has chosen, with its recipe if it is a source."""
         read = self._read.get((package.name, package.url))
         return replace(package, sha256=read.sha256, md5=None, recipe=read.recipe) if read else package
+
+    def _link_to_wheel(self, name: str, source: Source) -> Link:
+        if not source.is_local:
+            written = expand_scrubbed_variables(source.written or source.location)
+            self._index.add_credentials(written)
+            address, _, digest = without_user(written).partition("#sha256=")
+            return Link(file_name(address), address, digest or None)
+        path = Path(source.location)
+        if path.is_file():
+            return Link(path.name, path.as_uri(), self._reader.sha256_of_file(path))
+        # An installed wheel's file may be gone. What it requires is cached under its hash.
+        known = self._known.get(name)
+        return Link(path.name, path.as_uri(), known.sha256 if known else None)
 
     def _direct(self, name: str) -> Package:
         source, known = self._asked[name], self._known.get(name)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import shutil
+import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from urllib.parse import parse_qs, urldefrag
 
@@ -21,7 +23,7 @@ from ..model import Package, Recipe, Source, Stack
 from ..scrubbing import expand_scrubbed_variables
 from ..storage import Cache
 from ..wheels import DistFile, WheelIndex, sha256_of
-from ..wheels.addresses import file_name
+from ..wheels.addresses import file_name, is_local
 from ..wheels.files import SAFE_NAME
 from . import metadata, trees
 from .inspecting import inspect, with_row
@@ -36,6 +38,8 @@ class SourceReader:
     def __init__(self, index: WheelIndex, progress: Callable[[str], None]) -> None:
         self._index = index
         self._progress = progress
+        #: A wheel of several GB is asked about many times in one plan.
+        self.sha256_of_file = cache(sha256_of)
         self._direct: dict[Source, Package] = {}
         self._learned: dict[str | None, Metadata] = {}
 
@@ -101,10 +105,19 @@ class SourceReader:
         elif is_folder(source):
             folder = Path(source.location)
         else:
-            package = replace(package, sha256=sha256_of(self._archive(package)))
+            package = replace(package, sha256=self._sha256_now(package))
             return _described(package, *self._inspect_archive(package), source)
         recipe = replace(inspect(folder, source.location), commit=commit)
         return _described(replace(package, sha256=trees.digest(folder)), metadata.of_folder(folder), recipe, source)
+
+    def _sha256_now(self, package: Package) -> str:
+        """Return the hash of an archive as it is today. An address such as `main.zip` serves other files over time."""
+        key = f"last seen at {package.url}"
+        if context.offline and not package.sha256 and not is_local(package.url):
+            package = replace(package, sha256=(_cache().read(key) or b"").decode() or None)
+        digest = sha256_of(self._archive(package))
+        _cache().write(key, digest.encode())
+        return digest
 
     def _inspect_archive(self, package: Package) -> tuple[Metadata, Recipe]:
         assert package.recipe
@@ -134,6 +147,8 @@ class SourceReader:
         url = urldefrag(url).url
         if not SAFE_NAME.fullmatch(file_name(url)):
             raise Refusal(Cause.BAD_INPUT, f"The address {source.location} does not end in an archive's name.")
+        if not package.sha256:
+            url += f"#{uuid.uuid4().hex}"  # The cache would answer a known address with what it served before.
         return self._index.store.fetch(replace(package, url=url))
 
 

@@ -10,11 +10,11 @@ from conda.base.context import context
 
 from ..catalogue.packages import wheel_name
 from ..errors import Cause, Refusal
-from ..model import Origin, Request, RequestEntry, Source
-from ..solver.request import MAX_SPECS, entries_of, parse
+from ..model import Origin, Request, Source
+from ..solver.request import parse
 from . import templates
 from .files import Project, read_project
-from .source_entries import as_typed, project_entry, typed_entry
+from .source_entries import project_entry, typed_entries, typed_pip
 
 
 @dataclass(frozen=True)
@@ -43,15 +43,9 @@ class Inputs:
         return {entry.source for entry in entries if entry and entry.source}
 
 
-def _entries(origin: Origin) -> tuple[RequestEntry, ...]:
-    if len(origin.specs) + len(origin.pip) > MAX_SPECS:
-        raise Refusal(Cause.BAD_INPUT, f"The limit is {MAX_SPECS} specs.")
-    return (*entries_of(origin.specs), *map(typed_entry, origin.pip))
-
-
 def read_inputs(origin: Origin, *, cpu: bool) -> Inputs:
-    request = Request(_entries(origin), cpu=cpu, nvcc=origin.nvcc)
-    pip = tuple(as_typed(entry) for entry in request.entries if entry.manager == "pip")
+    request = Request(typed_entries(origin.specs, origin.pip), cpu=cpu, nvcc=origin.nvcc)
+    pip = typed_pip(request)
     if cpu and origin.nvcc:
         raise Refusal(Cause.CONFLICT, "--cpu installs no CUDA, and --nvcc asks for its compiler.")
     if not (origin.files or origin.templates):

@@ -16,9 +16,9 @@ from packaging.utils import canonicalize_name
 from ..catalogue.frameworks import framework_of
 from ..errors import Cause, Refusal
 from ..inputs.requirements import parse_line
-from ..model import RequestEntry, Source
+from ..model import Request, RequestEntry, Source
 from ..scrubbing import scrubbed
-from ..solver.request import MAX_SPEC_LENGTH, entries_of
+from ..solver.request import MAX_SPEC_LENGTH, MAX_SPECS, entries_of
 from ..wheels.addresses import is_local, local_path
 from .context import item_of
 from .fallbacks import Fallbacks
@@ -71,6 +71,18 @@ def as_typed(entry: RequestEntry) -> str:
     if source.editable:
         text = f'-e "{text}"' if " " in text else f"-e {text}"
     return text + (f" ; {requirement.marker}" if requirement.marker else "") + options
+
+
+def typed_pip(request: Request) -> tuple[str, ...]:
+    """Return the values for --pip that give a request's wheels and sources."""
+    return tuple(as_typed(entry) for entry in request.entries if entry.manager == "pip")
+
+
+def typed_entries(specs: Sequence[str], pip: Sequence[str]) -> tuple[RequestEntry, ...]:
+    """Read a command line's specs and the values of its --pip options."""
+    if len(specs) + len(pip) > MAX_SPECS:
+        raise Refusal(Cause.BAD_INPUT, f"The limit is {MAX_SPECS} specs of {MAX_SPEC_LENGTH} characters each.")
+    return (*entries_of(specs), *map(typed_entry, pip))
 
 
 def project_entry(entry: Entry, text: str) -> RequestEntry | None:

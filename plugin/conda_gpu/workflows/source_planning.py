@@ -6,9 +6,10 @@ framework or a compiler, goes back into the problem, until nothing more changes.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NoReturn
 
 from conda.models.match_spec import MatchSpec
@@ -20,7 +21,7 @@ from ..builder.index import BuildableIndex, BuildableWheels, is_wheel
 from ..builder.reader import SourceReader
 from ..catalogue import packages
 from ..catalogue.cuda import runtime_of
-from ..catalogue.frameworks import Framework
+from ..catalogue.frameworks import Framework, framework_of
 from ..catalogue.ranges import ANY, contains, from_pep440, intersect, order, series
 from ..catalogue.source_packages import source_package
 from ..conda_api import settings
@@ -29,7 +30,7 @@ from ..explain.conflicts import sentence
 from ..facts.packages import uses_cuda
 from ..model import GpuFacts, Lock, Machine, Package, Recipe, Request, RequestEntry, Source
 from ..projects.inputs import Inputs
-from ..projects.source_entries import as_typed
+from ..projects.source_entries import as_typed, typed_pip
 from ..solver.problem import Problem
 from ..solver.request import Item, parse
 from ..solver.search import solve
@@ -63,6 +64,30 @@ class SourcePlanner(Planner):
         ceiling: Mapping[Framework, str] | None = None,
     ) -> Plan:
         return self._planned(_Posing(self, inputs, machines, baseline or Baseline()), ceiling)
+
+    def reading_again(self, names: Collection[str]) -> SourcePlanner:
+        """Return a planner that takes these locked sources as they are today. With no names, it takes all so."""
+        locked = [each for lock in self.locks for each in lock.sources if each.is_direct_source]
+        sources = [each.recipe.source for each in locked if each.recipe and (not names or each.name in names)]
+        present = [source for source in sources if not source.is_local or Path(source.location).exists()]
+        return replace(self, fresh=frozenset(filter(may_move, present)))
+
+    def releases(self, inputs: Inputs, machines: Sequence[Machine]) -> frozenset[tuple[str, ...]]:
+        """Screen with each named source's framework in its place. No index knows such a source's name."""
+        request = inputs.request
+        for entry in inputs.request.entries:
+            if entry.source and entry.source.location and not is_wheel(entry.source):
+                recipe = self.reader.direct(entry.source, Requirement(entry.text).name).recipe
+                assert recipe
+                required = [framework_of(Requirement(text).name.lower()) for text in recipe.requires]
+                names = filter(None, [recipe.framework, *(each.name for each in required if each)])
+                request = replace(
+                    request,
+                    entries=tuple(each for each in request.entries if each != entry),
+                    frameworks=(*request.frameworks, *names),
+                    default_framework=request.default_framework and recipe.compiles != "cuda",
+                )
+        return super().releases(replace(inputs, request=request), machines)
 
     def _planned(self, posing: _Posing, ceiling: Mapping[Framework, str] | None) -> Plan:
         for _ in range(_MAX_ROUNDS):
@@ -160,13 +185,11 @@ class _Posing:
         )
 
     def _known(self, problem: Problem) -> dict[str, Package]:
-        """Return the locked sources that stay as they are. They need not be within reach."""
-        locked = [each for lock in self.planner.locks if lock.platform == problem.platform for each in lock.sources]
-        return {
-            each.name: each
-            for each in locked
-            if each.recipe and each.recipe.source not in self.planner.fresh and each.name in problem.preferred.wheels
-        }
+        """Return the locked wheels and sources that stay as they are. They need not be within reach."""
+        locks = [lock for lock in self.planner.locks if lock.platform == problem.platform]
+        locked = [each for lock in locks for each in lock.managed_by("pip")]
+        stays = [each for each in locked if not (each.recipe and each.recipe.source in self.planner.fresh)]
+        return {each.name: each for each in stays if each.name in problem.preferred.wheels}
 
     def _named(self, entry: RequestEntry, known: Mapping[str, Package]) -> RequestEntry:
         """Give a source's entry the name that the source itself states."""
@@ -298,8 +321,10 @@ class _Posing:
         nvcc = None
         if cuda and with_cuda:
             nvcc = toolchain.nearest_nvcc(toolchain.nvcc_versions(channels), cuda, cards)
-            if not (nvcc or toolchain.system_nvcc(cuda, cards)):
-                self._refuse_without_nvcc(lock, with_cuda[0])
+            # What is installed already may need no building, and is refused later if it does.
+            new = [each for each in with_cuda if each.name not in self.problem.preferred.wheels]
+            if new and not (nvcc or toolchain.system_nvcc(cuda, cards)):
+                self._refuse_without_nvcc(lock, new[0])
         earlier = next((each.toolchain for each in self.planner.locks if each.platform == lock.platform), ())
         if any(map(toolchain.compiles, lock.sources)):
             self.planner.progress("Solving for the compilers")
@@ -354,10 +379,15 @@ class _Posing:
         except Refusal:
             return []
         specs = inputs.request.specs
-        pip = tuple(as_typed(entry) for entry in inputs.request.entries if entry.manager == "pip")
+        pip = typed_pip(inputs.request)
         changed_pip = None if inputs.request.pip == self.inputs.request.pip else pip
         note = f"{lead}Ask for {request_as_typed(specs, pip)}, which gives {compilers.stack_title(plan.lock)}."
         return [Alternative(note, specs, changed_pip)]
+
+
+def may_move(source: Source) -> bool:
+    """Say whether a locked source may be read again. The checkout of an editable repository is the user's to move."""
+    return not (source.editable and source.is_repository)
 
 
 def _channels(problem: Problem) -> CondaChannels:

@@ -21,7 +21,7 @@ from ..scrubbing import expand_conda_variables
 from ..wheels import WheelIndex
 from ..wheels.routing import Routes
 from .options import Options
-from .source_planning import SourcePlanner
+from .source_planning import SourcePlanner, may_move
 
 
 @contextmanager
@@ -48,6 +48,7 @@ def planner_for(
             index = stack.enter_context(extended)
         # Other plugins' hooks, such as a check of the terms of service, must see the final channels.
         run_pre_commands("install" if changes_environment else "create", [c for lock in locks for c in lock.channels])
+        named = filter(may_move, inputs.named_sources())
         try:
             yield SourcePlanner(
                 index,
@@ -56,7 +57,7 @@ def planner_for(
                 reader=SourceReader(index, options.console.progress),
                 locks=locks,
                 # Locking again keeps a repository at its commit, as it keeps a wheel at its version.
-                fresh=frozenset(each for each in inputs.named_sources() if changes_environment or each.is_local),
+                fresh=frozenset(each for each in named if changes_environment or each.is_local),
                 vendor_index=options.vendor_index,
             )
         except Refusal as refusal:

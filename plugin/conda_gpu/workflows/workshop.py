@@ -32,6 +32,7 @@ from ..environment.layout import Layout
 from ..environment.pip import pip_command, pip_variables
 from ..errors import Cause, Refusal
 from ..model import Lock, Package
+from ..scrubbing import scrubbed
 from ..wheels import WheelIndex
 
 
@@ -187,7 +188,7 @@ def _direct_url(package: Package, place: Path | None) -> dict[str, object]:
     inner = {"subdirectory": subdirectory(source)} if subdirectory(source) else {}
     if source.is_repository:
         return {
-            "url": Repository.of(source).url,
+            "url": scrubbed(Repository.of(source).url),
             "vcs_info": {"vcs": "git", "commit_id": package.recipe.commit},
             **inner,
         }
