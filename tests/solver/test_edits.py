@@ -55,3 +55,22 @@ def test_an_install_holds_all_that_it_names_and_a_second_changes_nothing(earlier
     merged = edits.for_install(earlier, new)
     assert set(new.entries) <= set(merged.entries) <= {*earlier.entries, *new.entries}
     assert edits.for_install(merged, new) == merged
+
+
+def test_an_install_keeps_the_constraints_on_what_it_does_not_name():
+    earlier = replace(request("tqdm"), constraints=("numpy<2", "einops<1"))
+    assert edits.for_install(earlier, request("numpy")).constraints == ("einops<1",)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "packages", "frameworks", "expected"),
+    [
+        ("pytorch=2.5 cudnn=9 python=3.11 tqdm", [], ["pytorch"], "python=3.11 tqdm"),
+        ("pytorch jax cudnn=9", [], ["jax"], "pytorch cudnn=9"),
+        ("graphviz --pip graphviz", [("conda", "graphviz")], [], "--pip graphviz"),
+        ("graphviz --pip graphviz", [("pip", "graphviz")], [], "graphviz"),
+        ("tqdm --pip tables", [("conda", "pytables")], [], "tqdm"),
+    ],
+)
+def test_a_removal_takes_out_only_what_it_names(earlier, packages, frameworks, expected):
+    assert edits.for_removal(request(earlier), packages, frameworks) == request(expected, default_framework=False)

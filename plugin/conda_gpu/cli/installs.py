@@ -46,7 +46,7 @@ def document(applied: Applied) -> dict[str, Any]:
     result = plans.plan_document(applied.plan, applied.changes)
     result |= {"prefix": str(applied.target.prefix), "dry_run": verdict is None}
     if applied.changes.in_place:
-        result["changes"] = [{"name": name, "from": old, "to": new} for name, old, new in applied.changes.versions]
+        result["changes"] = [{"name": name, "from": old, "to": new} for name, old, new in applied.changes.versions()]
     if kernel:
         result["kernel"] = {
             "name": kernel.folder.name,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..catalogue.frameworks import framework_of, frameworks
@@ -36,13 +36,20 @@ class Changes:
     #: The user's own builds. The files of one that must be removed are set aside, and not deleted.
     own_builds: frozenset[str] = frozenset()
     warnings: tuple[str, ...] = ()
-    #: The name of each package that changes, with its version before and after. None stands for its absence.
-    versions: tuple[tuple[str, str | None, str | None], ...] = ()
+    #: What the environment holds before a change in place.
+    before: Installed = field(default_factory=Installed, compare=False, repr=False)
     #: The environment as it stands before the change, if no revision has that state yet.
     unrecorded: Lock | None = None
 
     def added(self, manager: Manager) -> tuple[Package, ...]:
         return tuple(package for package in self.add if package.manager == manager)
+
+    def versions(self) -> list[tuple[str, str | None, str | None]]:
+        """Return the name of each package that changes, with its version before and after. None stands for absence."""
+        old = {name: record.version for name, record in self.before.records.items() if name in self.unlink}
+        old |= {name: wheel.version for name, wheel in self.before.wheels.items() if name in self.uninstall}
+        new = {package.name: package.version for package in self.add}
+        return [(name, old.get(name), new.get(name)) for name in sorted({*old, *new})]
 
 
 def plan_replacement(add: tuple[Package, ...], prefix: Path, earlier: Lock | None, index: WheelIndex) -> Changes:
@@ -90,14 +97,7 @@ def plan_changes(
             warnings.append(f"{name} {version} is your own build, and stays. The lock cannot rebuild it elsewhere.")
         else:
             warnings.append(f"{name} {version} is your own build, and must go. Its files are set aside, not deleted.")
-    return replace(found, own_builds=own, warnings=tuple(warnings), versions=_versions(found, installed))
-
-
-def _versions(changes: Changes, installed: Installed) -> tuple[tuple[str, str | None, str | None], ...]:
-    before = {name: installed.records[name].version for name in changes.unlink}
-    before |= {name: installed.wheels[name].version for name in changes.uninstall}
-    after = {package.name: package.version for package in changes.add}
-    return tuple((name, before.get(name), after.get(name)) for name in sorted({*before, *after}))
+    return replace(found, own_builds=own, warnings=tuple(warnings), before=installed)
 
 
 def _refuse_overwriting(name: str, installed: Installed, found: Changes) -> None:

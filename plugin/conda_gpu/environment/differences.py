@@ -8,6 +8,7 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_version
 
 from ..catalogue.packages import wheel_name
+from ..catalogue.source_packages import UNKNOWN_VERSION
 from ..conda_api.installed import Installed
 from ..model import Lock, Manager
 from .graph import Graph, Node
@@ -45,7 +46,7 @@ def in_words(differences: Sequence[Difference]) -> str:
 
 def built_from_source(lock: Lock, installed: Installed) -> set[str]:
     """Return the installed wheels that were built for the lock's source requirements."""
-    names = {each.name for each in lock.deferred}
+    names = {each.name for each in lock.deferred} | {each.name for each in lock.packages if each.is_direct_source}
     if "" in names:  # Only building it told its name.
         names |= {name for name, wheel in installed.wheels.items() if wheel.direct}
     return names & installed.wheels.keys()
@@ -75,6 +76,7 @@ def _of_conda(lock: Lock, installed: Installed) -> list[Difference]:
 def _of_pip(lock: Lock, installed: Installed) -> list[Difference]:
     locked = {package.name: package.version for package in lock.managed_by("pip")}
     brought_along = with_sources(lock, installed)
+    sources = {package.name for package in lock.sources}
     found = []
     for name in locked.keys() | installed.wheels.keys():
         version, wheel = locked.get(name), installed.wheels.get(name)
@@ -83,6 +85,10 @@ def _of_pip(lock: Lock, installed: Installed) -> list[Difference]:
         elif version is None:
             if name not in brought_along:
                 found.append(Difference(name, "pip", None, wheel.version))
+        elif name in sources:
+            # A build may add a label to the version, such as +cu126.
+            if version not in (UNKNOWN_VERSION, wheel.version, wheel.version.partition("+")[0]):
+                found.append(Difference(name, "pip", version, wheel.version))
         elif canonicalize_version(version) != canonicalize_version(wheel.version):
             found.append(Difference(name, "pip", version, wheel.version))
     absent = {each.name for each in lock.deferred} - installed.wheels.keys() - locked.keys() - {""}

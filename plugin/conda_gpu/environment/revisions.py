@@ -17,7 +17,7 @@ from conda.base.context import context
 
 from .. import lockfile
 from ..facts.locks import with_serves
-from ..model import Lock
+from ..model import Lock, Package
 from ..storage import atomic_write
 from .changing.clearing import REVISIONS
 from .changing.journal import Journal
@@ -33,7 +33,7 @@ class Summary(msgspec.Struct, frozen=True):
     date: str
     #: The conda subcommand, such as `gpu-update` or `install`. Its arguments are left out, as they may hold secrets.
     command: str
-    #: The version of each package by `MANAGER:NAME`. A conda package's build follows after a space.
+    #: The version of each package by `MANAGER:NAME`. Its build, or its source's commit, follows after a space.
     packages: dict[str, str]
 
 
@@ -60,7 +60,7 @@ def read_all(prefix: Path) -> list[Revision]:
 
 def versions(lock: Lock) -> dict[str, str]:
     """Return a lock's packages as a summary has them."""
-    found = {f"{each.manager}:{each.name}": f"{each.version} {each.build or ''}".strip() for each in lock.packages}
+    found = {f"{each.manager}:{each.name}": f"{each.version} {_build(each)}".strip() for each in lock.packages}
     return dict(sorted(({f"pip:{each.name}": "source" for each in lock.deferred if each.name} | found).items()))
 
 
@@ -94,6 +94,11 @@ def write(files: Mapping[Path, bytes]) -> None:
     for path, content in files.items():
         with atomic_write(path) as draft:
             draft.write_bytes(content)
+
+
+def _build(package: Package) -> str:
+    commit = package.recipe.commit if package.recipe else None
+    return package.build or (commit or "")[:10]
 
 
 def _summary(path: Path) -> Summary | None:

@@ -78,76 +78,80 @@ class HoldingBack:
                 yield reason if release is later[0] else f"your channels and index lack {later[0].series}, and {reason}"
 
     def of_package(self, package: Package) -> HeldBack | None:
-        newest = self._newest(package)
-        if newest is None or order(newest) <= order(package.version.partition("+")[0]):
+        newer = [] if package.is_direct_source else self._newer_versions(package)
+        if not newer:
             return None
+        newest = newer[-1]
         project = project_name(package.name, package.manager)
-        for item in self._problem.request.items:
-            if item.project == project and not contains(item.versions, newest):
-                return self._by_request(package.name, package.version, newest, item)
-        reason = next(self._obstacles(package, newest), f"{newest} does not go with the other packages")
-        return HeldBack(package.name, package.version, newest, reason)
+        # What stops the very next version says best what the package waits for.
+        for version in (newer[0], newest):
+            for item in self._problem.request.items:
+                if item.project == project and not contains(item.versions, version):
+                    return self._by_request(package.name, package.version, newest, item)
+            for reason in self._obstacles(package, version):
+                return HeldBack(package.name, package.version, newest, reason)
+        return HeldBack(package.name, package.version, newest, f"{newer[0]} does not go with the other packages")
 
     def _by_request(self, name: str, version: str, newest: str, item: Item) -> HeldBack:
         bare = item.name if item.spec else f"--pip {item.name}"
         fix = f"To drop the limit {item.text}, run `conda gpu-install {self._option} {bare}` and update again."
         return HeldBack(name, version, newest, f"you asked for {item.text}", fix)
 
-    def _newest(self, package: Package) -> str | None:
+    def _newer_versions(self, package: Package) -> list[str]:
+        """Return the final releases above a package's version, oldest first."""
+        versions = set()
         if package.manager == "conda":
-            versions = [record.version for record in self._problem.channels.matching(package.name)]
-            return max((each for each in versions if not _is_prerelease(each)), key=order, default=None)
-        with suppress(Refusal):
-            return next(
-                (each.public for each in self._problem.wheels.versions(package.name) if not each.is_prerelease), None
-            )
-        return None
+            versions = {record.version for record in self._problem.channels.matching(package.name)}
+        else:
+            with suppress(Refusal):
+                versions = {version.public for version in self._problem.wheels.versions(package.name)}
+        present = order(package.version.partition("+")[0])
+        return sorted((each for each in versions if order(each) > present and not _is_prerelease(each)), key=order)
 
-    def _obstacles(self, package: Package, newest: str) -> Iterator[str]:
+    def _obstacles(self, package: Package, version: str) -> Iterator[str]:
         """Yield the reasons against a version, the most telling first."""
-        yield from self._users_limits(package, newest)
+        yield from self._users_limits(package, version)
         solved = self._reasons.get((package.name, package.version), "")
         if solved and not solved.startswith((_VAGUE, "as ")):
             yield solved
-        yield from self._dependents_limits(package, newest)
-        yield from self._stack_limits(package, newest)
+        yield from self._dependents_limits(package, version)
+        yield from self._stack_limits(package, version)
         if package.manager == "conda":
-            yield from self._needs_of_record(package.name, newest)
+            yield from self._needs_of_record(package.name, version)
         else:
-            yield from self._needs_of_wheel(package.name, Version(newest))
+            yield from self._needs_of_wheel(package.name, Version(version))
 
-    def _users_limits(self, package: Package, newest: str) -> Iterator[str]:
+    def _users_limits(self, package: Package, version: str) -> Iterator[str]:
         problem = self._problem
         project = project_name(package.name, package.manager)
         for pin in problem.pins:
-            if pin.name == package.name and not contains(str(pin.version or ANY), newest):
+            if pin.name == package.name and not contains(str(pin.version or ANY), version):
                 yield f"you pinned {spec_as_typed(pin)}"
         of_project = map(Requirement, problem.request.source.constraints)
         for owner, constraints in (("the project", of_project), ("pip's configuration", problem.wheels.constraints)):
             for each in constraints:
-                if canonicalize_name(each.name) == project and not contains(from_pep440(each.specifier), newest):
+                if canonicalize_name(each.name) == project and not contains(from_pep440(each.specifier), version):
                     yield f"{owner} has the constraint {each}"
         if any(item.project == project and item.entry.dated for item in problem.request.items):
             yield "it keeps to its framework's time, unless you name it"
 
-    def _dependents_limits(self, package: Package, newest: str) -> Iterator[str]:
+    def _dependents_limits(self, package: Package, version: str) -> Iterator[str]:
         project = project_name(package.name, package.manager)
         for other in self._lock.packages:
-            if other.manager == "conda":
-                limit = needs(other, package.name) if package.manager == "conda" else None
-            else:
-                limit = (
-                    from_pep440(SpecifierSet(text)) if (text := other.dependencies.get(project, ANY)) != ANY else None
-                )
-            if limit and not contains(limit, newest):
-                yield f"{other.name} {other.version} needs {package.name} {limit}"
+            limit = None
+            if other.manager == "conda" and package.manager == "conda":
+                limit = needs(other, package.name)
+            elif other.manager == "pip" and other.dependencies.get(project, ANY) != ANY:
+                limit = from_pep440(SpecifierSet(other.dependencies[project]))
+            if limit and not contains(limit, version):
+                yield f"{other.name} {other.version} needs {package.name} {_against(limit, version)}"
 
-    def _stack_limits(self, package: Package, newest: str) -> Iterator[str]:
+    def _stack_limits(self, package: Package, version: str) -> Iterator[str]:
         for hold in conda_holds(self._lock) if package.manager == "conda" else ():
-            if hold.name == package.name and not contains(hold.versions, newest):
+            if hold.name == package.name and not contains(hold.versions, version):
                 yield hold.why
         for each in map(Requirement, pip_constraints(self._lock, own_builds=[package.name])):
-            if each.name == package.name and not contains(from_pep440(each.specifier), newest):
+            if each.name == package.name and not contains(from_pep440(each.specifier), version):
                 yield f"the framework needs {each}"
 
     def _needs_of_record(self, name: str, version: str) -> Iterator[str]:
@@ -178,6 +182,13 @@ class HoldingBack:
                 present = self._by_project.get(canonicalize_name(requirement.name))
                 if present and not contains(from_pep440(requirement.specifier), present.version.partition("+")[0]):
                     yield f"{version} needs {requirement.name}{requirement.specifier}"
+
+
+def _against(versions: str, version: str) -> str:
+    """Return the clauses of a range that rule a version out."""
+    if "|" in versions:
+        return versions
+    return ",".join(clause for clause in versions.split(",") if not contains(clause, version))
 
 
 def _is_prerelease(version: str) -> bool:

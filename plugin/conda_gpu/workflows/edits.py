@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from ..catalogue.frameworks import framework_of
 from ..catalogue.gpu_packages import bare_name
-from ..catalogue.packages import is_another_project, project_name
+from ..catalogue.packages import by_project, is_another_project, project_name
+from ..catalogue.ranges import contains
 from ..model import Lock, Manager, Request, RequestEntry
-from ..solver.request import Item, items_of, parse
+from ..solver.request import Item, entries_of, items_of, parse
 
 
 def with_entries(request: Request, entries: Iterable[RequestEntry]) -> Request:
@@ -44,8 +45,9 @@ def with_default_packages(request: Request, defaults: Sequence[str], named: Coll
 def for_install(earlier: Request, new: Request, installed_companions: Sequence[RequestEntry] = ()) -> Request:
     """Lay a new request over what an environment was asked to hold.
 
-    An entry replaces an earlier one for the same package. A framework that is named again is free to move, and its
-    companions, Python and the CUDA runtime move with it. The `installed_companions` stay in any case, at any version.
+    An entry replaces an earlier entry or constraint for the same package. A framework that is named again is free to
+    move, and its companions, Python and the CUDA runtime move with it. The `installed_companions` stay in any case, at
+    any version.
     """
     new_items = parse(new).items
     moving = {item.framework for item in new_items if item.role == "framework"}
@@ -62,11 +64,14 @@ def for_install(earlier: Request, new: Request, installed_companions: Sequence[R
         kept.pop(_key(item), None)
     entries = [item.entry for item in kept.values() if not (new.cpu and item.role in ("cuda", "cudnn"))]
     named = {item.project for item in new_items}
+    limits = parse(replace(earlier, entries=entries_of((), earlier.constraints))).items
+    constraints = [item.text for item in limits if item.name not in named and not moves(item)]
     merged = replace(
         new,
         entries=tuple(entries),
         nvcc=new.nvcc or (earlier.nvcc and not new.cpu),
         default_framework=new.default_framework and earlier.default_framework,
+        constraints=tuple(dict.fromkeys([*constraints, *new.constraints])),
         frameworks=tuple(name for name in earlier.frameworks if name not in new.unfitted),
         from_source=tuple(dict.fromkeys([*(n for n in earlier.from_source if n not in named), *new.from_source])),
     )
@@ -120,6 +125,17 @@ def for_removal(request: Request, packages: Collection[tuple[Manager, str]], fra
 def _key(item: Item) -> tuple[str, bool]:
     """Return a key that is equal for the entries of one package. conda's `graphviz` is not the wheel `graphviz`."""
     return item.key, item.spec is not None and is_another_project(item.name)
+
+
+def with_constraints_met(lock: Lock, constraints: Sequence[str]) -> Request:
+    """Return a lock's request, with those of some constraints that its packages meet."""
+    present = by_project(lock.packages)
+    met = [
+        item.text
+        for item in items_of((), constraints)
+        if item.name not in present or contains(item.versions, present[item.name].version.partition("+")[0])
+    ]
+    return replace(lock.request, constraints=tuple(dict.fromkeys([*met, *lock.request.constraints])))
 
 
 def with_stack(lock: Lock) -> Request:

@@ -62,7 +62,9 @@ def _as_conda_left_it(earlier: Lock, installed: Installed) -> Lock:
     if "python" not in installed.records:
         raise Refusal(Cause.BAD_INPUT, "The environment has no Python any more.")
     wheels = _remaining_wheels(earlier, installed)
-    as_locked = {each.name: Distribution(each.version, frozenset(each.dependencies), direct=False) for each in wheels}
+    as_locked = {
+        each.name: Distribution(each.version, frozenset(each.dependencies), each.is_direct_source) for each in wheels
+    }
     as_locked |= {each.name: Distribution("0", frozenset(), direct=True) for each in earlier.deferred if each.name}
     without_pips_work = replace(installed, wheels=as_locked, hollow=frozenset())
     request = standing.examine(without_pips_work, earlier, available=lambda names: set()).request

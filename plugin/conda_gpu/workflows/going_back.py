@@ -9,6 +9,7 @@ from pathlib import Path
 from conda.base.context import context
 from conda.models.match_spec import MatchSpec
 
+from ..builder.expected import before_building
 from ..catalogue.cuda import runtime_of
 from ..conda_api import prefixes
 from ..conda_api.installed import read_installed
@@ -64,7 +65,7 @@ def go_back(prefix: Path, number: int, options: Options) -> Applied:
     # The lock says whether it uses the GPU, so the machine need not have one.
     with opened(prefix, Inputs(Request(cpu=True)), options) as environment:
         path = _path(environment.target.prefix, number)
-        plan = _plan(lockfiles.read(path)[0], number, environment)
+        plan = _plan(before_building(lockfiles.read(path)[0]), number, environment)
         lock, index = plan.lock, environment.planner.index
         _check_pins(lock, environment.pins, number)
         index.remember(lock.managed_by("pip"))

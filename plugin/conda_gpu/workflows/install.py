@@ -10,6 +10,7 @@ from conda.base.context import context
 
 from ..conda_api import prefixes
 from ..environment import building
+from ..errors import Cause, Refusal
 from ..facts.upgrades import newly_allowed
 from ..model import Lock, Request, RequestEntry
 from ..projects.inputs import Inputs
@@ -18,6 +19,7 @@ from .apply import Applied
 from .existing import Environment, claimed_existing, opened, with_inherited
 from .options import Console, Options
 from .planning import Plan
+from .standing import Standing
 
 
 def install(prefix: Path, inputs: Inputs, options: Options, damaged: Collection[str] = ()) -> Applied:
@@ -30,10 +32,9 @@ def install(prefix: Path, inputs: Inputs, options: Options, damaged: Collection[
         standing = environment.standing
         if damaged:
             standing = replace(standing, request=edits.for_repair(standing.request, damaged, environment.lock))
-        baseline = baselines.of_environment(standing, environment.pins)
 
         def make_plan() -> Plan:
-            plan = environment.planner.plan(environment.inputs, environment.machines, baseline)
+            plan = _plan(environment, standing)
             plan = replace(plan, advice=(*plan.advice, *_newer_releases(environment, plan.lock)))
             return with_inherited(plan, environment.lock)
 
@@ -51,6 +52,26 @@ def lift_guard(prefix: Path, console: Console) -> None:
     with claimed_existing(prefix, console) as target:
         if not context.dry_run:
             building.lift_guard(target.prefix)
+
+
+def _plan(environment: Environment, standing: Standing) -> Plan:
+    """Plan within the constraints of the environment's project. They give way to a request that they rule out."""
+    planner, inputs, machines = environment.planner, environment.inputs, environment.machines
+    try:
+        return planner.plan(inputs, machines, baselines.of_environment(standing, environment.pins))
+    except Refusal as refusal:
+        if not standing.request.constraints or refusal.cause not in (Cause.CONFLICT, Cause.NOT_IN_CHANNELS):
+            raise
+    unconstrained = replace(standing, request=replace(standing.request, constraints=()))
+    plan = planner.plan(inputs, machines, baselines.of_environment(unconstrained, environment.pins))
+    request = edits.with_constraints_met(plan.lock, standing.request.constraints)
+    dropped = ", ".join(text for text in standing.request.constraints if text not in request.constraints)
+    plan = replace(plan, lock=replace(plan.lock, request=request))
+    return (
+        plan.with_warnings(f"This breaks the project's constraints, which no longer apply: {dropped}.")
+        if dropped
+        else plan
+    )
 
 
 def _newer_releases(environment: Environment, planned: Lock) -> Iterator[str]:

@@ -81,7 +81,7 @@ def lock_request(
         for warning in lockfiles.staleness_warnings(path, first):
             options.console.warn(warning)
     check_templates(request.inputs, request.machines)
-    with planner_for(request.inputs, options, locks) as planner:
+    with planner_for(request.inputs, options, locks, changes_environment=bool(stored)) as planner:
         for lock in stored:
             # Some wheels may have come from an address or an index that only a project's files name.
             planner.index.remember([package for package in lock.managed_by("pip") if package.name in lock.tied])

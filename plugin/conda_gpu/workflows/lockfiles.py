@@ -16,6 +16,7 @@ from ..errors import Alternative, Cause, Refusal, as_typed, request_as_typed
 from ..facts.locks import with_facts, with_serves, with_stacks
 from ..inputs.text import read_text
 from ..model import Lock
+from ..projects import source_entries
 from ..solver.request import parse
 from ..storage import atomic_write
 
@@ -75,9 +76,10 @@ def relock_command(name: str, lock: Lock, specs: Sequence[str], pip: Sequence[st
     if not lock.machines:  # Another tool's lock has no request.
         return f"conda gpu-lock {request_as_typed(specs, pip)}"
     # Naming a framework drops the stored limits on Python and CUDA, so those are always repeated.
-    unchanged = {item.text for item in parse(lock.request).of("other")}
+    others = parse(lock.request).of("other")
+    unchanged = {item.text for item in others} | {source_entries.as_typed(item.entry) for item in others}
     typed = request_as_typed(*([text for text in texts if text not in unchanged] for texts in (specs, pip)))
-    return f"conda gpu-lock {as_typed(['--from', name])} {typed}".strip()
+    return f"conda gpu-lock {typed}".strip() + f" --from {as_typed([name])} -o local-conda-lock.yml"
 
 
 def earlier(output: Path) -> dict[Path, tuple[Lock, ...]]:

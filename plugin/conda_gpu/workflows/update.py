@@ -16,13 +16,12 @@ from ..catalogue.frameworks import Framework, framework_of, frameworks
 from ..catalogue.gpu_packages import bare_name, variant_names
 from ..catalogue.packages import project_name
 from ..catalogue.ranges import order, series
-from ..conda_api import prefixes, settings
 from ..conda_api.records import as_record
 from ..environment.graph import Graph, Node
-from ..explain.held_back import HeldBack, HoldingBack
-from ..explain.reasons import Reason
+from ..explain.held_back import HeldBack
 from ..facts.builds import find_build
-from ..model import Lock, Request, RequestEntry
+from ..facts.locks import gpu_wheels
+from ..model import Lock, Request, RequestEntry, Source
 from ..projects.inputs import Inputs
 from ..solver.problem import Preferred, Problem
 from ..solver.request import items_of, parse
@@ -32,9 +31,12 @@ from .existing import Environment, opened, with_adoption_warning, with_inherited
 from .options import Options
 from .planning import Baseline, Plan
 from .standing import installed_companions
+from .update_reasons import UNCHANGED, explained
 
 _PYTHON = Node("conda", "python")
-_UNCHANGED = "as installed"
+#: The packages whose versions are those of CUDA and cuDNN.
+_RUNTIME_ANCHORS = {*cuda.CUDA_PACKAGES, *cuda.CUDNN_PACKAGES}
+_RUNTIME_ANCHORS |= {name for family in cuda.families() for name in (family.wheel_anchor, family.wheel_cudnn) if name}
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ def update(prefix: Path, names: Sequence[str], options: Options, *, cpu: bool) -
     names = parts.checked_names(names, "gpu-update")
     with opened(prefix, Inputs(Request(cpu=cpu)), options) as environment:
         updater = _Updater(environment, names)
+        environment.planner = replace(environment.planner, fresh=updater.fresh_sources())
         return Updated(environment.apply(updater.plan), updater.held_back)
 
 
@@ -66,16 +69,24 @@ class _Updater:
         self._problem: Problem
         self.held_back: list[HeldBack] = []
 
+    def fresh_sources(self) -> frozenset[Source]:
+        """Return the sources to read again: the named ones, or else every repository."""
+        lock = self._environment.lock
+        sources = {Node("pip", each.name): each.recipe.source for each in lock.sources if each.recipe} if lock else {}
+        if self._all:
+            return frozenset(source for source in sources.values() if source.is_repository)
+        return frozenset(source for node, source in sources.items() if node in self._named and source.location)
+
     def plan(self) -> Plan:
         environment = self._environment
         planner, machines = environment.planner, environment.machines
         channels = environment.lock.channels if environment.lock else ()
-        start = Baseline(environment.standing.preferred, _UNCHANGED, channels, environment.pins)
+        start = Baseline(environment.standing.preferred, UNCHANGED, channels, environment.pins)
         newest = planner.plan(Inputs(self._request), machines, replace(start, edit=self._from_nothing))
         plan = planner.plan(
             Inputs(self._request), machines, replace(start, edit=lambda problem: self._towards(newest.lock, problem))
         )
-        plan = self._explained(plan, newest)
+        plan, self.held_back = explained(plan, newest, self._problem, environment, self._subjects())
         return with_adoption_warning(with_inherited(plan, environment.lock), environment)
 
     def _called(self, name: str) -> set[Node]:
@@ -92,6 +103,8 @@ class _Updater:
         """Pose the first problem, in which only the parts of the stack that are not named prefer to stay."""
         records = {node.name: each for node, each in self._steering() if not isinstance(each, moves.Wheel)}
         wheels = {node.name: each.version for node, each in self._steering() if isinstance(each, moves.Wheel)}
+        # A source that is preferred is not read again unless it is fresh, so it need not be within reach.
+        wheels |= {name: wheel.version for name, wheel in self._environment.installed.wheels.items() if wheel.direct}
         if _PYTHON in self._installed and _PYTHON not in self._named:
             python = self._installed[_PYTHON]
             patches = problem.installable(f"python={series(python.version)}") if self._all else []
@@ -167,7 +180,7 @@ class _Updater:
             if own and self._is_no_step_back(framework, newest):
                 companions = {name for each in framework.companions for name in each.names}
                 first |= own | {node for node in changed if node.name in companions}
-                first |= changed & self._support | {node for node in changed if node.name in _RUNTIME_ANCHORS}
+                first |= {node for node in changed if node in self._support or node.name in _RUNTIME_ANCHORS}
         return first
 
     def _is_no_step_back(self, framework: Framework, newest: Lock) -> bool:
@@ -175,63 +188,14 @@ class _Updater:
         found = find_build(framework, newest.packages, newest.platform)
         return not (installed and found) or order(found[1].version) >= order(installed[1].partition("+")[0])
 
-    def _explained(self, plan: Plan, newest: Plan) -> Plan:
-        """Give the plan a row for each package of interest, with what it was and what holds it back."""
-        lock, problem = plan.lock, self._problem
-        why_newest = {(each.name, each.version): each.why for each in newest.reasons}
-        holding = HoldingBack(problem, lock, why_newest, prefixes.as_option(self._environment.target.prefix))
-        of_interest = self._named or parts.requested(self._graph, self._request) - {_PYTHON, Node("conda", "pip")}
-        planned = {Node(package.manager, package.name): package for package in lock.packages}
-        with settings.targeting(problem.platform, problem.driver_cuda, problem.glibc), settings.reusing_indexes():
-            held = {
-                stack.name: holding.of_framework(stack)
-                for stack in lock.stacks
-                if frameworks()[stack.name] in self._moving
-            }
-            others = [planned[node] for node in sorted(of_interest) if node in planned and not framework_of(node.name)]
-            problem.wheels.prefetch(package.name for package in others if package.manager == "pip")
-            held |= {package.name: holding.of_package(package) for package in others}
-        self.held_back = [each for each in held.values() if each]
-
-        rows = {each.name: each for each in plan.reasons}
-        for package in others:
-            rows.setdefault(package.name, Reason(package.name, package.version, _UNCHANGED))
-        reasons = []
-        for name, row in rows.items():
-            obstacle = held.get(name)
-            was = self._version_before(name)
-            why = row.why
-            if name in held:
-                why = obstacle.reason if obstacle else "the newest"
-            elif why == _UNCHANGED and was != row.version:
-                why = why_newest.get((name, row.version), "the newest that fits")
-            reasons.append(Reason(name, row.version, f"was {was}; {why}" if was and was != row.version else why))
-        advice = [*(newest.advice if self._moving else ()), *plan.advice, *(each.fix for each in self.held_back)]
-        advice += self._about_sources()
-        return replace(plan, reasons=tuple(reasons), advice=tuple(dict.fromkeys(filter(None, advice))))
-
-    def _version_before(self, name: str) -> str | None:
-        """Return the installed version of what a row of the plan names."""
-        preferred = self._environment.standing.preferred
-        if name == "CUDA":
-            found = preferred.find(*cuda.CUDA_PACKAGES, *(family.wheel_anchor for family in cuda.families()))
-            return series(found[1]) if found else None
-        if name == "cuDNN":
-            found = preferred.find("cudnn", *(family.wheel_cudnn for family in cuda.families()))
-        else:
-            framework = framework_of(name)
-            found = preferred.find(*framework.all_names) if framework else preferred.find(name)
-        return found[1] if found else None
-
-    def _about_sources(self) -> Iterator[str]:
-        wheels = self._environment.installed.wheels
-        for node in sorted(self._named or self._graph.nodes):
-            if node.manager == "pip" and wheels[node.name].direct:
-                yield f"{node.name} came from a folder or an address. To update it, install it from there again."
-
-
-_RUNTIME_ANCHORS = {*cuda.CUDA_PACKAGES, *cuda.CUDNN_PACKAGES}
-_RUNTIME_ANCHORS |= {name for family in cuda.families() for name in (family.wheel_anchor, family.wheel_cudnn) if name}
+    def _subjects(self) -> set[Node]:
+        """Return the packages to explain: the named ones, or else those that were asked for or use the GPU."""
+        if not self._all:
+            return self._named
+        lock, wheels = self._environment.lock, self._environment.installed.wheels
+        found = parts.requested(self._graph, self._request) - {_PYTHON, Node("conda", "pip")}
+        found |= {Node("pip", package.name) for package in gpu_wheels(lock)} if lock else set()
+        return found | {Node("pip", name) for name, wheel in wheels.items() if wheel.direct}
 
 
 def _request(environment: Environment, named: set[Node]) -> Request:
