@@ -178,7 +178,7 @@ class SourceBuilds:
     def _is_outdated(self, package: Package, lock: Lock, changes: Changes) -> bool:
         before = self._installed.get(package.name)
         named_again = [entry.text for entry in lock.request.entries if entry.source in self._planner.fresh]
-        if package.name in (canonicalize_name(Requirement(text).name) for text in named_again):
+        if any(canonicalize_name(Requirement(text).name) == package.name for text in named_again):
             return True
         if package.name in changes.own_builds or not (before or package.recipe):
             return False
