@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import groupby
@@ -18,7 +18,7 @@ from ..facts.packages import row_facts
 from ..model import Machine
 from ..projects.inputs import Inputs
 from ..solver.request import entries_of, parse
-from . import reading
+from . import dividing, reading
 from .machines import distinct
 from .package_files import PackageFiles
 from .planning import Baseline, Plan, Planner
@@ -137,27 +137,15 @@ def _fewest_groups(planner: Planner, inputs: Inputs, machines: Group) -> list[Gr
 
     If one machine has no release at all, the first group is that machine, so that planning it gives the refusal.
     """
-    releases = cache(lambda group: planner.releases(inputs, group))
+    # Screening is most of the time, and a machine that is no harder to serve than another needs none of its own.
+    releases = cache(lambda hardest: planner.releases(inputs, tuple(hardest)))
 
     def is_possible(group: Group) -> bool:
-        return bool(frozenset.intersection(*map(releases, _by_platform(group))))
-
-    def divisions(rest: Group, groups: list[Group], most: int) -> Iterator[list[Group]]:
-        """Yield each way to add the rest of the machines to the groups, with at most `most` groups."""
-        if not rest:
-            yield groups
-            return
-        places = [*groups, ()] if len(groups) < most else groups
-        for position, group in enumerate(places):
-            joined = (*group, rest[0])
-            if is_possible(joined):
-                yield from divisions(rest[1:], [*groups[:position], joined, *groups[position + 1 :]], most)
+        return bool(frozenset.intersection(*(releases(dividing.hardest(each)) for each in _by_platform(group))))
 
     if planner.allow_unsupported or is_possible(machines):
         return [machines]
-    for machine in machines:
-        if not is_possible((machine,)):
-            return [(machine,), machines]
-    # The newest cards come first, so that each machine joins the newest stack that can take it.
-    ordered = tuple(sorted(machines, key=lambda machine: min(gpu.capability for gpu in machine.gpus), reverse=True))
-    return next(groups for most in range(2, len(machines) + 1) for groups in divisions(ordered, [], most))
+    try:
+        return dividing.fewest(machines, is_possible)
+    except dividing.Unserved as unserved:
+        return [(unserved.machine,), machines]
