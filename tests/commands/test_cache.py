@@ -12,6 +12,7 @@ import pytest
 
 from conda_gpu.environment.cache.entries import measure
 from conda_gpu.wheels import sha256_of
+from support.sources import Projects
 from support.wheel_index import make_wheel, serve
 from support.world import INSTALLABLE, PYTHON
 
@@ -83,6 +84,23 @@ def test_prune_removes_what_no_environment_uses_and_no_more(conda):
     assert len(list(conda.cache.glob("tqdm*"))) == 2  # conda downloaded it, so it is conda's to remove.
     create(conda, "ash", "--offline", name="again")
     create(conda, "birch", "xgboost=3.0")
+
+
+def test_a_built_wheel_stays_while_its_environment_does_and_is_evicted_last(conda):
+    def builds():
+        return [each["state"] for each in conda("gpu-cache", "--json").json["entries"] if each["kind"] == "built"]
+
+    project = Projects(conda.home).write("own")
+    create(conda, project, name="own")
+    conda("gpu-cache", "--prune", "-y")
+    assert builds() == ["used"]
+    create(conda, "ash")
+    remove(conda, "own", "ash")
+    conda.configure(plugins={"gpu_cache_limit_gb": 1 / 1024})
+    create(conda, "einops")
+    assert (builds(), states(conda)) == (["unused"], {})
+    conda("clean", "--packages", "-y")
+    assert builds() == []
 
 
 def test_the_sizes_account_for_every_file(conda):

@@ -57,7 +57,7 @@ def before_clean(arguments: Mapping[str, Any]) -> None:
         return
     kinds: set[Kind] = set()
     if arguments.get("all") or arguments.get("packages"):
-        kinds |= {"wheel", "download", "leftover"}
+        kinds |= {"wheel", "built", "download", "leftover"}
     if arguments.get("tarballs"):
         kinds |= {"download", "leftover"}
     try:

@@ -37,7 +37,7 @@ def unused() -> list[Candidate]:
 def past_limit(limit: float) -> list[Candidate]:
     """Return the leftovers, and the unused entries that exceed `limit` bytes. The most recently used ones stay.
 
-    What this command used stays too, so that a failed install need not download it again.
+    Built wheels go last, because one may have taken hours. What this command used stays, for the next try if it failed.
     """
     candidates, usage = _candidates()
     leftovers = [each for each in candidates if each.entry.kind == "leftover"]
@@ -48,7 +48,7 @@ def past_limit(limit: float) -> list[Candidate]:
     excess = total(rest) - limit
     own = leases.of_this_command()
     evicted = []
-    for candidate in sorted(rest, key=lambda each: each.last_used):
+    for candidate in sorted(rest, key=lambda each: (each.entry.kind == "built", each.last_used)):
         if excess > 0 and candidate.entry.key not in own:
             evicted.append(candidate)
             excess -= candidate.size
