@@ -100,6 +100,23 @@ def test_another_card_or_framework_builds_again_and_other_changes_do_not(conda, 
     assert (len(projects.builds()), (conda.envs / "dl/conda-gpu-kept").exists()) == (3, False)
 
 
+def test_the_other_commands_keep_a_source(conda, projects):
+    projects.write("ops", setup=ON_TENSORFLOW)
+    succeeded(conda.create("tensorflow=2.20", "--pip", "./ops"))
+    succeeded(conda("gpu-lock", "-n", "dl", "-o", "conda-lock.yml", "--export", "plain", "--json"))
+    assert [each.name for each in lock_of(conda.home / "conda-lock.yml").sources] == ["ops"]
+    assert str(conda.home / "ops") in (conda.home / "plain/environment-linux-64.yml").read_text()
+
+    projects.write("ops", "2.0", setup=ON_TENSORFLOW)
+    succeeded(conda("gpu-update", "-n", "dl", "ops", "--no-check", "-y", "--json"))
+    assert conda.python("dl", "import ops; print(ops.VERSION)").out == "2.0\n"
+    assert conda("install", "-qy", "-n", "dl", "tqdm").status == 0
+    assert [each.version for each in lock_of(conda.envs / "dl").sources] == ["2.0"]
+    findings = conda("gpu-doctor", "-n", "dl", *RTX_3060, "--json").json["findings"]
+    assert [each for each in findings if each["cause"] == "lock-drift"] == []
+    assert "ops" in succeeded(install(conda, "--revision", "0"))["added"]
+
+
 def test_the_users_variables_and_settings_win_and_are_part_of_the_key(conda, projects):
     projects.write("saxpy", setup=f"{CUDA}\nos.getenv('FAST')\nos.getenv('SAXPY_FORCE_BUILD')")
     request = ("--pip", "./saxpy -C level=2 --config-settings 'flags=-O1 -g'")
@@ -113,6 +130,14 @@ def test_the_users_variables_and_settings_win_and_are_part_of_the_key(conda, pro
 
     refused = conda.create(*request, name="other", TORCH_CUDA_ARCH_LIST="7.5").json
     assert (refused["cause"], conda.folders()) == ("card-too-new", ["dl"])
+
+
+def test_a_requirements_file_gives_settings_to_a_folder_and_to_a_release(conda, projects):
+    projects.write("mine")
+    projects.sdist(conda.home / "more", "einops", "0.8.0")
+    (conda.home / "r.txt").write_text("./mine --config-settings=a=1\neinops -C b=2\n")
+    succeeded(conda.create("--cpu", "-f", "r.txt", PIP_FIND_LINKS=str(conda.home / "more")))
+    assert {each["name"]: each["settings"] for each in projects.builds()} == {"mine": {"a": "1"}, "einops": {"b": "2"}}
 
 
 def test_a_build_that_gives_no_gpu_code_is_refused(conda, projects):

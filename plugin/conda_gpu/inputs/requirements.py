@@ -28,6 +28,7 @@ _LIST_OPTIONS = {
     "trusted_hosts": "--trusted-host",
     "hashes": "--hash",
     "only_binary": "--only-binary",
+    "config_settings": "-C --config-settings",
 }
 #: These options say how or where pip installs. conda-gpu decides that itself, so they are dropped.
 _HARMLESS = (
@@ -38,9 +39,7 @@ _HARMLESS = (
 _HARMLESS_WITH_VALUE = "--use-feature --use-deprecated --timeout --default-timeout --retries"
 #: These options would change what is installed, and conda-gpu does not follow them.
 _UNSUPPORTED = "--pre --no-deps --no-dependencies"
-_UNSUPPORTED_WITH_VALUE = (
-    "--no-binary --install-option --global-option -C --config-settings -t --target --upgrade-strategy --proxy"
-)
+_UNSUPPORTED_WITH_VALUE = "--no-binary --install-option --global-option -t --target --upgrade-strategy --proxy"
 
 
 @dataclass
@@ -57,6 +56,7 @@ class ParsedLine:
     no_index: bool = False
     hashes: list[str] = field(default_factory=list)
     only_binary: list[str] = field(default_factory=list)
+    config_settings: list[str] = field(default_factory=list)
     #: The names of pip's options that would change what is installed and are not followed.
     unsupported_options: list[str] = field(default_factory=list)
     #: The names of the options that this parser does not know.

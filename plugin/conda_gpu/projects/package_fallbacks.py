@@ -68,6 +68,8 @@ class PackageFallbacks:
             yield _source(entry)
         elif entry.archive:
             yield only(entry, Option("conda", entry.text))
+        elif entry.kind == "pip" and entry.settings and not entry.address:
+            yield only(entry, Option("source", self._source_release(entry, Requirement(entry.text))))
         elif entry.kind == "pip":
             yield Fallbacks(entry, self._pip_options(entry, soft), soft)
             yield from pythons_of_address(self._context, entry)
@@ -206,12 +208,15 @@ class PackageFallbacks:
         """Return the requirement, or the address of its very file where pip's own settings would not lead to that."""
         if not (entry.hashes or self._context.project.indexes or self._context.is_tied(entry.name)):
             return str(requirement)
-        file = next(
+        files = (
             file
             for version in self._versions(requirement)
             for python in self._pythons
             for file in self._index.sdists(entry.name, version, self._targets[python])
         )
+        file = next(files, None)
+        if file is None:
+            raise _absent(entry, "the wheel index has no source of", "Drop its --config-settings")
         digest = self._index.sha256(file) if entry.hashes else file.sha256
         if entry.hashes and digest not in entry.hashes:
             raise entry.place.wrong(f"{file.filename} has none of the hashes that are stated for it.")

@@ -90,12 +90,13 @@ def project_entry(entry: Entry, text: str) -> RequestEntry | None:
     if entry.kind != "source":
         requirement = Requirement(text)
         if not requirement.url:
-            return RequestEntry(f"{text}; {entry.marker}" if entry.marker else text, "pip")
+            source = Source(settings=entry.settings) if entry.settings else None
+            return RequestEntry(f"{text}; {entry.marker}" if entry.marker else text, "pip", source=source)
         extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
-        return _direct(replace(entry, extras=extras), requirement.url, ())
+        return _direct(replace(entry, extras=extras), requirement.url, entry.settings)
     if framework_of(entry.name) or re.match(r"(hg|svn|bzr)\+", text):
         return None
-    return _direct(entry, text, ())
+    return _direct(entry, text, entry.settings)
 
 
 def to_build(choices: Sequence[Fallbacks]) -> tuple[RequestEntry, ...]:

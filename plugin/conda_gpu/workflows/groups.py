@@ -17,7 +17,8 @@ from ..explain import machines as naming
 from ..facts.packages import row_facts
 from ..model import Machine
 from ..projects.inputs import Inputs
-from ..solver.request import entries_of, parse
+from ..projects.source_entries import typed_entries, typed_pip
+from ..solver.request import parse
 from . import dividing, reading
 from .machines import distinct
 from .package_files import PackageFiles
@@ -91,10 +92,9 @@ def _works(planner: Planner, inputs: Inputs, alternative: Alternative, machines:
     if not alternative.is_request:
         return True
     request = inputs.request
-    other = replace(
-        inputs, request=replace(request, entries=entries_of(*alternative.applied_to(request.specs, request.pip)))
-    )
     try:
+        entries = typed_entries(*alternative.applied_to(request.specs, typed_pip(request)))
+        other = replace(inputs, request=replace(request, entries=entries))
         for group in _fewest_groups(planner, other, machines):
             _plan_same_releases(planner, other, group, lambda _: None)
     except Refusal:

@@ -79,7 +79,8 @@ class _Updater:
 
     def plan(self) -> Plan:
         environment = self._environment
-        planner, machines = environment.planner, environment.machines
+        planner = environment.planner.reading_again([node.name for node in self._named])
+        machines = environment.machines
         channels = environment.lock.channels if environment.lock else ()
         start = Baseline(environment.standing.preferred, UNCHANGED, channels, environment.pins)
         newest = planner.plan(Inputs(self._request), machines, replace(start, edit=self._from_nothing))

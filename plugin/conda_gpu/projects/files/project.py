@@ -74,6 +74,8 @@ class Entry:
     editable: bool = False
     #: A source's extras, as in `[dev,test]`. A requirement has its extras in `text`.
     extras: str = ""
+    #: The settings for its build backend, each as KEY=VALUE. With any, a release is built even if it has a wheel.
+    settings: tuple[str, ...] = ()
     #: The entry is from a tool's export of a whole environment, so the project's author may never have chosen it.
     exported: bool = False
     #: The address of the conda package to take, which may hold credentials, and a hash after a `#`.
@@ -166,7 +168,7 @@ class Project:
 
         entries = []
         for entry in self.entries:
-            text = portable(entry.text, entry.place)
+            text = " -C ".join([portable(entry.text, entry.place), *entry.settings])
             address = portable(entry.address or entry.archive, entry.place)
             entries.append((entry.kind, text, entry.marker, entry.hashes, address, entry.editable, entry.extras))
         indexes = [(index.option, portable(index.value, index.place)) for index in self.indexes]

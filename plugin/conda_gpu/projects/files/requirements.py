@@ -66,7 +66,10 @@ def _entries(parsed: ParsedLine, place: Place) -> list[Entry]:
     hashes = tuple(sorted(_sha256(text, place) for text in parsed.hashes))
     entries = [_entry(text, place, editable=False) for text in parsed.requirements]
     entries += [_entry(text, place, editable=True) for text in parsed.editables]
-    return [replace(entry, hashes=hashes or entry.hashes) for entry in entries]
+    if not all("=" in setting for setting in parsed.config_settings):
+        raise place.wrong("--config-settings needs KEY=VALUE.")
+    settings = tuple(parsed.config_settings)
+    return [replace(entry, hashes=hashes or entry.hashes, settings=settings) for entry in entries]
 
 
 def _entry(text: str, place: Place, *, editable: bool) -> Entry:
