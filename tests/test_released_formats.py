@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from conda_gpu.documents import from_document, to_document
 from conda_gpu.environment.guard import record
 from conda_gpu.facts import locks
-from conda_gpu.model import Deferred, Variable
+from conda_gpu.model import Deferred, Source, Variable
 from conda_gpu.workflows import lockfiles
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -28,7 +28,7 @@ def test_a_lock_loses_nothing_when_it_is_read_and_written_again(path):
     old_packages, old = parts(path.read_text())
     new_packages, new = parts(lockfiles.text_of(lockfiles.read(path), path.parent))
     old_platform, new_platform = old.pop("platforms")["linux-64"], new.pop("platforms")["linux-64"]
-    assert (new_packages, new) == (old_packages, old | {"format": 4})
+    assert (new_packages, new) == (old_packages, old | {"format": max(old["format"], 4)})
     # The summary is worked out again from today's catalogue.
     assert new_platform.items() >= (old_platform | {"serves": new_platform["serves"]}).items()
 
@@ -41,6 +41,15 @@ def test_an_old_lock_gets_its_request_and_its_facts():
     facts = {package.name: package.facts for package in lock.packages}
     assert (facts["tensorflow"].needs.cuda, facts["cudatoolkit"].provides.cuda) == (">=11.2,<12", "11.8")
     assert locks.conflict([lock], lock.machines[0]) is None
+
+
+def test_a_lock_with_sources_has_their_recipes_and_compilers():
+    (lock,) = lockfiles.read(SAMPLES / "format-5-conda-lock.yml")
+    recipes = {package.name: package.recipe for package in lock.sources}
+    assert recipes["ops"].source == Source(str(SAMPLES / "ops"), editable=True, settings=("fast=1",))
+    assert (recipes["ops"].compiles, len(recipes["tool"].commit), recipes["docopt"].source) == ("cuda", 40, Source())
+    assert [entry.source for entry in lock.request.entries if entry.text == "ops"] == [recipes["ops"].source]
+    assert "cuda-nvcc" in [package.name for package in lock.toolchain]
 
 
 def test_a_machine_file():

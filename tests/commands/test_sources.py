@@ -3,10 +3,12 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from conda_gpu import lockfile
+from conda_gpu.model import Deferred
 from support.channel import Channel
 from support.sources import Projects, binary_for, commit
 from support.wheel_index import make_wheel, serve
@@ -262,6 +264,16 @@ def test_a_package_that_compiles_as_it_runs_finds_the_environments_nvcc(conda, p
     found = conda.python("dl", code, CUDA_HOME="/usr/local/cuda", CXX=None)
     assert found.out.split() == [f"{prefix}/bin/nvcc", str(prefix), f"{prefix}/bin/g++"], found
     assert lock_of(prefix).request.specs == (f"python={PYTHON}", "tensorflow=2.20")
+
+
+def test_a_deferred_requirement_of_an_older_lock_is_still_installed(conda, projects):
+    folder = projects.write("old", requires=["einops"])
+    succeeded(conda("gpu-lock", f"python={PYTHON}", "--cpu", "--json"))
+    path = conda.home / "conda-lock.yml"
+    path.write_text(lockfile.dumps([replace(lock_of(path), deferred=(Deferred("old", str(folder)),))], conda.home))
+    assert '"format": 4' in path.read_text()
+    succeeded(conda("gpu-create", "-n", "dl", "--lockfile", path, "--cpu", "--no-check", "-y", "--json"))
+    assert conda.python("dl", "import old, einops; old.VERSION").status == 0
 
 
 @pytest.mark.parametrize(

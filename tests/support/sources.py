@@ -35,6 +35,7 @@ def build(folder, settings, editable):
     files[info + "METADATA"] = "\\n".join(lines + ["Requires-Dist: " + each for each in project["requires"]])
     files[info + "WHEEL"] = "Wheel-Version: 1.0\\nRoot-Is-Purelib: false\\nTag: py3-none-any\\n"
     files[info + "top_level.txt"] = name
+    files[info + "RECORD"] = "".join(path + ",,\\n" for path in [*files, info + "RECORD"])
     filename = "{}-{}-py3-none-any.whl".format(name, version)
     with zipfile.ZipFile(os.path.join(folder, filename), "w") as wheel:
         for path, content in files.items():

@@ -130,9 +130,12 @@ def _specs(lock: Lock, channels: CondaChannels, nvcc: str | None) -> list[str]:
         specs += cuda_specs(channels, nvcc, cuda, sorted(headers | tools - {"cmake"}), windows=windows)
     elif not windows and channels.matching("gxx"):
         specs.append("gxx")
-    # What is compiled against a newer glibc's headers does not load on the machines.
-    glibc = min((machine.glibc for machine in lock.machines if machine.glibc), key=order, default=None)
-    sysroot = f"sysroot_{lock.platform} <={glibc}"
-    if glibc and any(spec.startswith("gxx") for spec in specs) and channels.matching(sysroot):
-        specs.append(sysroot)
+    if any(spec.startswith("gxx") for spec in specs):
+        specs += filter(channels.matching, _sysroot(lock))
     return specs
+
+
+def _sysroot(lock: Lock) -> list[str]:
+    """Return the spec of glibc's headers. What is compiled against newer ones does not load on the machines."""
+    glibc = min((machine.glibc for machine in lock.machines if machine.glibc), key=order, default=None)
+    return [f"sysroot_{lock.platform} <={glibc}"] if glibc else []

@@ -61,9 +61,6 @@ def fetch(lock: Lock, changes: Changes, index: WheelIndex) -> Fetched:
     changes = replace(changes, add=tuple(package for package in changes.add if not package.recipe))
     check_present([each for each in lock.deferred if each not in changes.settled])
     check_addresses(changes.add, index)
-    added = {package.name for package in changes.added("pip")}
-    # A wheel that stays is needed too where the index does not state its hash.
-    unhashed = [package for package in lock.managed_by("pip") if not package.sha256 and package.name not in added]
     absent = [package for package in changes.added("pip") if not is_cached(index, package)]
     with unpacking(index, changes.added("pip")) as wait:
         conda = installer.fetch(changes.added("conda"))
@@ -72,13 +69,20 @@ def fetch(lock: Lock, changes: Changes, index: WheelIndex) -> Fetched:
     wheels = [
         replace(package, sha256=package.sha256 or _sha256(files[package.name])) for package in changes.added("pip")
     ]
-    unhashed = [replace(package, sha256=index.store.known_sha256(package)) for package in unhashed]
-    wheels += [package for package in unhashed if package.sha256]
-    wheels += fetch_wheels([package for package in unhashed if not package.sha256], index)[0]
+    wheels += _with_missing_hashes(lock, changes, index)
     done = {(package.manager, package.name): package for package in (*conda, *wheels)}
     packages = tuple(replace(done.get((p.manager, p.name), p), url=p.url) for p in lock.packages)
     add = (*(done[package.manager, package.name] for package in changes.add), *sources)
     return Fetched(replace(lock, packages=packages), replace(changes, add=add), files, index.settings)
+
+
+def _with_missing_hashes(lock: Lock, changes: Changes, index: WheelIndex) -> list[Package]:
+    """Return the wheels that stay and whose hash the index does not state, each with its hash."""
+    added = {package.name for package in changes.added("pip")}
+    unhashed = [package for package in lock.managed_by("pip") if not package.sha256 and package.name not in added]
+    wheels = [replace(package, sha256=index.store.known_sha256(package)) for package in unhashed]
+    downloaded, _ = fetch_wheels([package for package in wheels if not package.sha256], index)
+    return [*(package for package in wheels if package.sha256), *downloaded]
 
 
 def fetch_wheels(wheels: Sequence[Package], index: WheelIndex) -> tuple[list[Package], dict[str, Path]]:

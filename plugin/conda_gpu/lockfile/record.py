@@ -76,7 +76,8 @@ def _platform_record(lock: Lock, common: Request, folder: Path | None) -> Platfo
     request = lock.request
     differs = (request.specs, request.pip) != (common.specs, common.pip)
     variables = stored_variables(lock)
-    by_key = {_key(package): package.facts for package in lock.packages}
+    # What is only expected of a source follows from its recipe.
+    by_key = {_key(p): p.facts for p in lock.packages if p.facts and not (p.recipe and p.facts.evidence == "metadata")}
     return PlatformRecord(
         frameworks=lock.stacks,
         machines=tuple(map(to_document, lock.machines)),

@@ -18,7 +18,7 @@ from ..environment.layout import Layout
 from ..environment.scanning import installed_conflicts
 from ..environment.verdicts import Verdict
 from ..explain.findings import finding
-from ..model import Finding, Severity
+from ..model import Finding, Lock, Severity
 from ..wheels import WheelIndex
 from . import jupyter, reading
 from .options import Console, Options
@@ -111,22 +111,31 @@ def _fetched(
         if context.dry_run:
             return result, None
         confirmed = urls
-        # The packages that are likely to change the plan are read before the rest is downloaded.
-        ready_made = [each for each in changes.add if not each.recipe]
-        if read.read(lock, read.unread(lock, ready_made), files):
-            continue
-        fetched = fetching.fetch(lock, changes, planner.index)
-        wheels = [each.name for each in lock.managed_by("pip") if not (each.recipe or each.name in changes.own_builds)]
-        unlikely = read.unread(lock, ready_made, unlikely=True)
-        if read.read(lock, unlikely, files) or read.check_links(lock, wheels, files):
-            continue
-        if not builds.build(fetched.lock, fetched.changes):
+        fetched = _downloaded_and_read(planner, lock, changes, files)
+        if fetched is None or not builds.build(fetched.lock, fetched.changes):
             continue
         for warning in builds.warnings:
             options.console.warn(warning)
         plan = replace(result.plan, lock=builds.applied_to(read.applied_to(lock))).with_warnings(*builds.warnings)
         return replace(result, plan=plan), builds.added_to(replace(fetched, lock=read.applied_to(fetched.lock)))
     raise reading.gave_up()
+
+
+def _downloaded_and_read(
+    planner: Planner, lock: Lock, changes: Changes, files: PackageFiles
+) -> fetching.Fetched | None:
+    """Download and read what is to be added, except sources. Return None if a binary calls for another plan."""
+    read = planner.read
+    # The packages that are likely to change the plan are read before the rest is downloaded.
+    ready_made = [each for each in changes.add if not each.recipe]
+    if read.read(lock, read.unread(lock, ready_made), files):
+        return None
+    fetched = fetching.fetch(lock, changes, planner.index)
+    wheels = [each.name for each in lock.managed_by("pip") if not (each.recipe or each.name in changes.own_builds)]
+    unlikely = read.unread(lock, ready_made, unlikely=True)
+    if read.read(lock, unlikely, files) or read.check_links(lock, wheels, files):
+        return None
+    return fetched
 
 
 def _proposal(target: TargetPrefix, planner: Planner, plan: Plan, changes: Changes, options: Options) -> Applied:
