@@ -140,7 +140,7 @@ def test_an_update_says_what_holds_each_package_back(conda):
         "plot": "you pinned plot <2",
         "accelerate": "old-trainer 1.0 needs accelerate <2",
     }
-    advice = next(line for line in done.json["advice"] if "rich=1" in line)
+    advice = next(line for line in done.json["advice"] if "drop the limits" in line)
     assert conda(*shlex.split(re.search("`conda (.*)`", advice)[1]), "-y", "--no-check").status == 0
     assert changes(gpu(conda, "update", "rich")) == {"rich": ("1.0", "2.0")}
 

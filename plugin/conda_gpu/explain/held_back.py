@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
@@ -19,11 +19,11 @@ from ..catalogue.ranges import ANY, contains, from_pep440, order, overlap, serie
 from ..conda_api.dependencies import name_in, needs
 from ..environment.guard.holds import conda_holds, pip_constraints
 from ..environment.guard.veto import spec_as_typed
-from ..errors import Refusal
+from ..errors import Refusal, request_as_typed
 from ..facts import survey
 from ..model import Lock, Package, Stack
 from ..solver.problem import Problem
-from ..solver.request import Item
+from ..solver.request import Item, with_specifier
 from .conflicts import why_not_newer
 
 #: How the solver's reason starts where it knows of no obstacle.
@@ -36,18 +36,28 @@ class HeldBack:
     version: str
     newest: str
     reason: str
-    #: A sentence on how to lift the limit, where it is the user's own.
-    fix: str = ""
+    #: The request's entry that holds it back, if one does.
+    limit: Item | None = None
+
+
+def how_to_lift(held_back: Sequence[HeldBack], option: str) -> list[str]:
+    """Give the command that drops the request's own limits. `option` names the environment."""
+    limits = [each.limit for each in held_back if each.limit]
+    if not limits:
+        return []
+    specs = [item.name for item in limits if item.spec]
+    pip = [str(with_specifier(item.requirement, "")) for item in limits if item.requirement]
+    command = f"conda gpu-install {option} {request_as_typed(specs, pip)}"
+    return [f"To drop the limits that you asked for, run `{command}` and update again."]
 
 
 class HoldingBack:
-    """Explains one lock. `reasons` has what the solver gave for a name and version. `option` names the environment."""
+    """Explains one lock. `reasons` has what the solver gave for a name and version."""
 
-    def __init__(self, problem: Problem, lock: Lock, reasons: Mapping[tuple[str, str], str], option: str) -> None:
+    def __init__(self, problem: Problem, lock: Lock, reasons: Mapping[tuple[str, str], str]) -> None:
         self._problem = problem
         self._lock = lock
         self._reasons = reasons
-        self._option = option
         self._by_project = by_project(lock.packages)
 
     def of_framework(self, stack: Stack) -> HeldBack | None:
@@ -59,7 +69,7 @@ class HoldingBack:
         request = self._problem.request.about(framework)
         for item in request.of("framework"):
             if not overlap(item.versions, f"{nearest}.*"):
-                return self._by_request(stack.name, stack.version, newest, item)
+                return _by_request(stack.name, stack.version, newest, item)
         for pin in self._problem.pins:
             if pin.name in framework.all_names and not overlap(str(pin.version or ANY), f"{nearest}.*"):
                 return HeldBack(stack.name, stack.version, newest, f"you pinned {spec_as_typed(pin)}")
@@ -87,15 +97,10 @@ class HoldingBack:
         for version in (newer[0], newest):
             for item in self._problem.request.items:
                 if item.project == project and not contains(item.versions, version):
-                    return self._by_request(package.name, package.version, newest, item)
+                    return _by_request(package.name, package.version, newest, item)
             for reason in self._obstacles(package, version):
                 return HeldBack(package.name, package.version, newest, reason)
         return HeldBack(package.name, package.version, newest, f"{newer[0]} does not go with the other packages")
-
-    def _by_request(self, name: str, version: str, newest: str, item: Item) -> HeldBack:
-        bare = item.name if item.spec else f"--pip {item.name}"
-        fix = f"To drop the limit {item.text}, run `conda gpu-install {self._option} {bare}` and update again."
-        return HeldBack(name, version, newest, f"you asked for {item.text}", fix)
 
     def _newer_versions(self, package: Package) -> list[str]:
         """Return the final releases above a package's version, oldest first."""
@@ -182,6 +187,10 @@ class HoldingBack:
                 present = self._by_project.get(canonicalize_name(requirement.name))
                 if present and not contains(from_pep440(requirement.specifier), present.version.partition("+")[0]):
                     yield f"{version} needs {requirement.name}{requirement.specifier}"
+
+
+def _by_request(name: str, version: str, newest: str, item: Item) -> HeldBack:
+    return HeldBack(name, version, newest, f"you asked for {item.text}", item)
 
 
 def _against(versions: str, version: str) -> str:

@@ -194,5 +194,5 @@ def _replaced_by_condas(installed: Installed, changes: Changes, prefix: Path) ->
         if wheel.version != package.version:
             yield (
                 f"pip put {name} {wheel.version} over conda's, and conda's {package.version} comes back. "
-                f"To move conda's: conda gpu-update {prefixes.as_option(prefix)} {package.name}"
+                f"If the channels have a newer one: conda gpu-update {prefixes.as_option(prefix)} {package.name}"
             )

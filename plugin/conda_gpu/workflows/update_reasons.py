@@ -10,7 +10,7 @@ from ..catalogue.frameworks import framework_of
 from ..catalogue.ranges import series
 from ..conda_api import prefixes, settings
 from ..environment.graph import Node
-from ..explain.held_back import HeldBack, HoldingBack
+from ..explain.held_back import HeldBack, HoldingBack, how_to_lift
 from ..explain.reasons import Reason
 from ..model import Package
 from ..solver.problem import Preferred, Problem
@@ -25,7 +25,7 @@ def explained(
 ) -> tuple[Plan, list[HeldBack]]:
     """Explain the `subjects` of an update. `newest` is the plan from nothing, which knows why it went no further."""
     why_newest = {(each.name, each.version): each.why for each in newest.reasons}
-    holding = HoldingBack(problem, plan.lock, why_newest, prefixes.as_option(environment.target.prefix))
+    holding = HoldingBack(problem, plan.lock, why_newest)
     frameworks = {framework_of(node.name) for node in subjects}
     stacks = [stack for stack in plan.lock.stacks if framework_of(stack.name) in frameworks]
     packages = _other_packages(plan, subjects)
@@ -40,7 +40,8 @@ def explained(
     }
     obstacles = {each.name: each.reason for each in held_back}
     reasons = [_row(row, obstacles, why_newest, environment.standing.preferred) for row in rows.values()]
-    advice = [*(newest.advice if stacks else ()), *plan.advice, *(each.fix for each in held_back if each.fix)]
+    advice = [*(newest.advice if stacks else ()), *plan.advice]
+    advice += how_to_lift(held_back, prefixes.as_option(environment.target.prefix))
     advice += _about_own_builds(environment, plan, subjects)
     return replace(plan, reasons=tuple(reasons), advice=tuple(dict.fromkeys(advice))), held_back
 
