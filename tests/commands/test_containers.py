@@ -131,7 +131,7 @@ def test_local_sources_and_wheels_are_copied_from_a_context_that_holds_them(cond
     make_wheel(conda.home / "vendor", "inhouse", "1.0")
     (conda.home / "requirements.txt").write_text('-e "./my code/own"\n--find-links vendor\ninhouse\n')
     done = export(conda, "tensorflow", "-f", "requirements.txt", *RTX_3060, folder="deploy/image")
-    assert any("An image gets all that is in" in warning for warning in done.json["warnings"])
+    assert any("An image gets a copy of" in warning for warning in done.json["warnings"])
     text = dockerfile(conda, "deploy/image")
     assert "-f Dockerfile.linux-64 ../..\n" in text
     copies = dict(map(json.loads, re.findall(r"(?m)^COPY (\[.*)", text)))
@@ -170,8 +170,13 @@ def test_the_image_is_activated_without_conda_and_keeps_no_secret(cold_conda, wo
     assert 'ENV XLA_FLAGS="--a=\\$HOME \\\\n {{ b }}"' in dockerfile(conda)
     prefix = conda.envs / "dl"
     assert any(TOKEN.encode() in content for content in conda.contents().values())
-    done = conda.run([sys.executable, "-m", "conda_gpu.environment.image", str(prefix)], LAB=TOKEN)
+    copied = tmp_path / "copied"
+    for name in (".git/config", ".env", "app/.env.local", "app/environment.py", "app/.libs/libown.so"):
+        (copied / name).parent.mkdir(parents=True, exist_ok=True)
+        (copied / name).touch()
+    done = conda.run([sys.executable, "-m", "conda_gpu.environment.image", str(prefix), str(copied)], LAB=TOKEN)
     assert done.status == 0, done
+    assert {path.name for path in copied.rglob("*") if path.is_file()} == {"environment.py", "libown.so"}
     assert [path for path, content in conda.contents().items() if TOKEN.encode() in content] == []
     assert conda("list", "-n", "dl").status == 0
 

@@ -1,4 +1,6 @@
-"""Make a new environment ready for a container's image. The exported files run this as `python -m ... PREFIX`.
+"""Make a new environment ready for a container's image.
+
+The exported files run this module with the prefix, and then the image's copy of each editable project.
 
 An image is handed to others, and has no conda. So this removes what the build's secrets may have left, and writes a
 script that activates the environment.
@@ -7,7 +9,10 @@ script that activates the environment.
 from __future__ import annotations
 
 import json
+import os
+import re
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -17,6 +22,8 @@ from ..inputs.text import read_text
 from ..lockfile.containers import ACTIVATE
 from ..model import Lock
 from ..scrubbing import scrubbed
+
+_PRIVATE = re.compile(r"\.(git|hg|svn|env(rc|\..*)?|venv|netrc|pypirc|npmrc|condarc|git-credentials|ssh|aws)")
 
 
 def finish(prefix: Path) -> None:
@@ -48,6 +55,17 @@ def _unset_withheld(prefix: Path, lock: Lock) -> None:
         path.write_text(json.dumps(state), encoding="utf-8")
 
 
+def remove_private_files(folder: Path) -> None:
+    """Delete the files that hold credentials or history from the image's copy of an editable project."""
+    for parent, folders, files in os.walk(folder):
+        for name in filter(_PRIVATE.fullmatch, [*folders, *files]):
+            path = Path(parent, name)
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+
+
 def _activation(prefix: Path) -> str:
     """Return a script that does what `conda activate` does. A variable that the container was started with is kept."""
     lines = [
@@ -66,3 +84,5 @@ def _activation(prefix: Path) -> str:
 
 if __name__ == "__main__":
     finish(Path(sys.argv[1]))
+    for editable in sys.argv[2:]:
+        remove_private_files(Path(editable))

@@ -134,7 +134,7 @@ def _install_steps(image: Image) -> list[str]:
     lock = shlex.quote(image.lock.target)
     options = "".join(f" {option}" for option in image.options)
     return [
-        "set -e",
+        "set -e +x",  # Apptainer would print each command, and with them the secret variables.
         'export PATH="$PATH:/opt/conda/bin"',
         "export CONDARC=/run/secrets/condarc PIP_CONFIG_FILE=/run/secrets/pip.conf NETRC=/run/secrets/netrc",
         "export CONDA_PKGS_DIRS=/opt/pkgs CONDA_REGISTER_ENVS=false PIP_NO_CACHE_DIR=1",
@@ -143,7 +143,7 @@ def _install_steps(image: Image) -> list[str]:
         f"{python} -m pip install -q --root-user-action=ignore {image.plugin.target}",
         # With this variable empty, the install is for the lock's machines, whatever the build's host has.
         f"CONDA_OVERRIDE_CUDA= {python} -m conda gpu-create -qy -p {PREFIX} --lockfile {lock}{options}",
-        f"{python} -m conda_gpu.environment.image {PREFIX}",
+        f"{python} -m conda_gpu.environment.image {shlex.join([PREFIX, *image.editable])}",
         f"rm -rf /opt/pkgs {INSTALLER} {lock}",
     ]
 

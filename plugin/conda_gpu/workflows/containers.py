@@ -60,7 +60,7 @@ def files(lock: Lock, folder: Path, prefix: str, lock_folder: Path) -> Container
         apptainer_name: containers.apptainer_definition(image, apptainer_name),
     }
     editable = [str(path) for path, is_editable in _local_sources(lock) if is_editable]
-    warnings = [f"An image gets all that is in {path}, because it is installed as editable." for path in editable]
+    warnings = [f"An image gets a copy of {path}, because it is installed as editable." for path in editable]
     return Containers(texts, tuple(warnings))
 
 
