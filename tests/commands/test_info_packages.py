@@ -34,7 +34,8 @@ def info(conda, name, gpu="RTX 3060", driver="580.95.05", *more):
 )
 def test_each_range_of_releases_has_its_verdict(conda, name, gpu, driver, version, cause):
     releases = info(conda, name, gpu, driver, "--json").json["releases"]
-    assert [each["cause"] for each in releases if contains(each["version"], version)] == [cause]
+    # The package's own name comes before those for another CUDA.
+    assert next(each["cause"] for each in releases if contains(each["version"], version)) == cause
 
 
 def test_a_bare_name_covers_the_names_for_each_cuda(conda):

@@ -227,6 +227,13 @@ def test_odd_metadata_is_no_crash(env, record):
     assert env.only_problem().cause.value == "card-too-old"
 
 
+@pytest.mark.parametrize(("numpy", "expected"), [("2.4.1", []), ("2.5.0", [("incompatible-package", "error")])])
+def test_a_limit_that_only_a_row_knows_is_checked(env, numpy, expected):
+    env.pip("numba-cuda", "0.30.4", {"numba_cuda/__init__.py": b""})
+    env.pip("numpy", numpy)
+    assert list(map(brief, env.diagnose().problems)) == expected
+
+
 def test_an_editable_install_is_read_in_its_own_folder(env, tmp_path):
     project = Make.folder(
         tmp_path / "my project", {"src/fast/__init__.py": b"", "src/fast/_C.so": library("90 100 120")}

@@ -33,9 +33,9 @@ def tested_packages() -> dict[str, TestedPackage]:
 
 def tested_package(name: str) -> TestedPackage | None:
     """Return the row for a normalized name on the wheel index."""
-    return tested_packages().get(bare_name(name))
+    return tested_packages().get(without_build(name))
 
 
-def bare_name(name: str) -> str:
+def without_build(name: str) -> str:
     """Return a project's name without the ending that names a build."""
     return _BUILD_ENDING.sub("", name)

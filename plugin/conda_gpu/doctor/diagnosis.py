@@ -52,6 +52,7 @@ _CHECKS: tuple[tuple[str, Callable[[Exam], Results]], ...] = (
     (GPU_PACKAGES, gpu_packages.check_gpu_packages),
     (GPU_PACKAGES, linking.check_symbols),
     (GPU_PACKAGES, linking.check_numpy),
+    (GPU_PACKAGES, linking.check_caps),
     ("packages", packages.check_requirements),
     ("packages", copies.check_duplicates),
     ("lock", drift.check_drift),

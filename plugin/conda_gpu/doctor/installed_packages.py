@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..catalogue.gpu_packages import gpu_package
-from ..catalogue.tested_packages import bare_name, tested_package
+from ..catalogue.tested_packages import tested_package, without_build
 from ..environment.layout import Layout
 from ..environment.package_checks import PackageCheck, is_well_known
 from ..errors import Refusal
@@ -71,7 +71,8 @@ class Examined:
             return self.package.is_conda_gpu_build
         if name.endswith(("-cpu", "-lite")):
             return False
-        return name != bare_name(name) or bool(rows and rows.releases) or bool(self.facts and self.facts.code)
+        has_gpu_rows = bool(rows and any(not row.cpu_only for row in rows.releases))
+        return name != without_build(name) or has_gpu_rows or bool(self.facts and self.facts.code)
 
     @property
     def check(self) -> PackageCheck:
@@ -188,7 +189,7 @@ def _with_row(package: InstalledPackage, read: GpuFacts | None, machine: Machine
     rows = gpu_package(package.name)
     row = rows.release(package.version, machine.platform) if rows else None
     # A wheel with no RECORD has no files to read.
-    if rows and row and (rows.old_cards or not package.files):
+    if rows and row and (rows.optional_libraries or not package.files):
         return rows.facts(package.name, package.version, row, [gpu.capability for gpu in machine.gpus])
     wheel = Package(package.name, package.version, "pip", f"-{_WHEEL_TAGS[machine.platform]}.whl")
     return with_row(wheel, read) if package.files else None

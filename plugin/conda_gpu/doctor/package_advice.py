@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..catalogue.gpu_packages import gpu_package
+from ..catalogue.gpu_packages import gpu_package, variant_names
 from ..catalogue.tested_packages import tested_package
 from ..errors import Cause, as_typed
 from ..model import Machine, RequestEntry, Severity
@@ -41,12 +41,16 @@ def gpu_build_of(examined: Examined, machine: Machine) -> RequestEntry | None:
         return _own_entry(examined) if any("cpu" in (part.build or "") for part in package.parts) else None
     if row.gpu_wheel is None:
         return None
-    wheel = gpu_package(row.gpu_wheel)
-    releases = wheel.releases if wheel and not row.source else ()
-    lacks_wheel = machine.windows and releases and not any(machine.platform in each.platforms for each in releases)
+    lacks_wheel = machine.windows and not row.source and not _has_rows_for(row.gpu_wheel, machine.platform)
     if row.conda and (row.conda_only or lacks_wheel or package.manager == "conda"):
         return RequestEntry(row.conda, "conda")
     return None if lacks_wheel else RequestEntry(row.gpu_wheel, "pip")
+
+
+def _has_rows_for(name: str, platform: str) -> bool:
+    """Tell whether a wheel, or one of the wheels that its bare name stands for, has a GPU release for a platform."""
+    known = filter(None, map(gpu_package, [name, *variant_names(name)]))
+    return any(platform in row.platforms and not row.cpu_only for each in known for row in each.releases)
 
 
 def _own_entry(examined: Examined) -> RequestEntry:

@@ -63,8 +63,11 @@ def binaries_that_must_load(name: str, facts: GpuFacts) -> list[str]:
 
 
 def is_well_known(name: str) -> bool:
-    row = tested_package(name)
-    return gpu_package(name) is not None or bool(row and row.gpu_wheel)
+    """Tell whether the packages that depend on this one are known to need it for their work."""
+    rows, job = gpu_package(name), tested_package(name)
+    if rows:
+        return not rows.only_if_requested
+    return bool(job and job.gpu_wheel)
 
 
 def package_checks(layout: Layout) -> list[PackageCheck]:

@@ -11,7 +11,7 @@ from ..catalogue.cuda import toolkits
 from ..catalogue.frameworks import Framework, frameworks
 from ..catalogue.gpu_packages import gpu_package
 from ..catalogue.ranges import ANY, order
-from ..catalogue.tested_packages import bare_name, tested_package, tested_packages
+from ..catalogue.tested_packages import tested_package, tested_packages, without_build
 from ..errors import Cause
 from ..facts import survey
 from ..facts.survey import ReleaseFit, RowFit
@@ -118,9 +118,10 @@ def package_releases(fits: Sequence[RowFit]) -> list[Row]:
 def _package_release(found: RowFit) -> Row:
     """Describe one range of a GPU package's releases."""
     row, conflict = found.row, found.conflict
+    shown = "any" if row.versions == ANY else row.versions
     if conflict:
         note = f"Does not run: {clause(conflict)}."
-        return Row(found.name, row.versions, None, conflict.cause, note, row.versions, note)
+        return Row(found.name, row.versions, None, conflict.cause, note, shown, note)
     if row.cpu_only:
         verdict = "Runs on the CPU only"
     elif found.kernels == "jit":
@@ -129,7 +130,10 @@ def _package_release(found: RowFit) -> Row:
         verdict = "Has code for every card" if found.kernels else "Runs"
     needs = _needs(found)
     note = f"{verdict}, with {joined(needs)}." if needs else f"{verdict}."
-    return Row(found.name, row.versions, "none" if row.cpu_only else found.kernels, None, note, row.versions, note)
+    known = gpu_package(found.name)
+    if row.cpu_only and known and known.cpu_advice:
+        note += f" {known.cpu_advice}"
+    return Row(found.name, row.versions, "none" if row.cpu_only else found.kernels, None, note, shown, note)
 
 
 def _needs(found: RowFit) -> list[str]:
@@ -174,8 +178,8 @@ def without_rows(name: str, machine: Machine) -> str:
 
 def _similar_name(name: str) -> str | None:
     """Return the known name that an unknown one may be a misspelling of."""
-    names = {*frameworks(), *tested_packages(), *map(bare_name, gpu_packages.names())}
-    similar = [] if bare_name(name) in names else get_close_matches(name, sorted(names), n=1, cutoff=0.85)
+    names = {*frameworks(), *tested_packages(), *map(without_build, gpu_packages.names())}
+    similar = [] if without_build(name) in names else get_close_matches(name, sorted(names), n=1, cutoff=0.85)
     return similar[0] if similar else None
 
 

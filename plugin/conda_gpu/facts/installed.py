@@ -12,7 +12,7 @@ from pathlib import Path
 from ..catalogue.frameworks import framework_of, frameworks
 from ..catalogue.packages import wheel_name
 from ..catalogue.ranges import ANY
-from ..catalogue.tested_packages import TestedPackage, bare_name, tested_package
+from ..catalogue.tested_packages import TestedPackage, tested_package, without_build
 from ..model import BuiltFor, GpuFacts, Lock, Manager, Package
 from ..scanner.imports import linked_libraries
 from ..scanner.sources import is_library
@@ -74,7 +74,7 @@ def conda_projects(packages: Iterable[Package]) -> list[tuple[Package, ...]]:
     """Group conda's packages by project. The GPU code is often in another package than the Python module."""
     groups = defaultdict(list)
     for package in packages:
-        groups[_PART.sub("", bare_name(wheel_name(package.name)))].append(package)
+        groups[_PART.sub("", without_build(wheel_name(package.name)))].append(package)
     return list(map(tuple, groups.values()))
 
 

@@ -9,7 +9,7 @@ from ..catalogue import gpu_packages
 from ..catalogue.frameworks import Build, Framework, Release, frameworks
 from ..catalogue.gpu_packages import ReleaseRow
 from ..catalogue.ranges import ANY, lowest_version, order, overlap, series
-from ..catalogue.tested_packages import bare_name
+from ..catalogue.tested_packages import without_build
 from ..conflicts import Conflict, distance
 from ..model import GpuFacts, Kernels, Lock, Machine
 
@@ -75,7 +75,7 @@ class RowFit:
 
 def package_names(name: str) -> list[str]:
     """Return the projects with rows that a name stands for. A bare name such as spconv covers spconv-cu126."""
-    return sorted(each for each in gpu_packages.names() if name in (each, bare_name(each)))
+    return sorted(each for each in gpu_packages.names() if name in (each, without_build(each)))
 
 
 def row_fits(name: str, machine: Machine) -> list[RowFit]:

@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 
 from ..catalogue.frameworks import frameworks
 from ..catalogue.gpu_packages import gpu_package
-from ..catalogue.tested_packages import bare_name, tested_package, tested_packages
+from ..catalogue.tested_packages import tested_package, tested_packages, without_build
 
 #: A traceback's last frame is looked for in this many characters before the error. The blocks overlap by more.
 _REACH = 2000
@@ -50,5 +50,5 @@ def install_arguments(package: str) -> str | None:
             return f"{framework.name} {name}"
     row = tested_package(name)
     if row:
-        return row.conda if row.conda_only else f"--pip {row.gpu_wheel or bare_name(name)}"
+        return row.conda if row.conda_only else f"--pip {row.gpu_wheel or without_build(name)}"
     return f"--pip {name}" if gpu_package(name) else None
