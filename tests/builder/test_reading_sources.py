@@ -83,10 +83,10 @@ def test_requirements_that_are_computed_are_left_to_the_build(tmp_path, script):
 
 
 def test_a_folders_hash_follows_its_source_and_not_what_tools_write(tmp_path):
-    before = trees.digest(project(tmp_path, {"setup.py": "", "a/kernel.cu": "one"}))
+    before = trees.digest(trees.hashes(project(tmp_path, {"setup.py": "", "a/kernel.cu": "one"})))
     written = ["build/a.o", "a/_C.so", "a.egg-info/x", ".git/HEAD", "conda-lock.yml", "env/conda-meta/x", "env/bin/y"]
-    assert trees.digest(project(tmp_path, dict.fromkeys(written, "x"))) == before
-    assert trees.digest(project(tmp_path, {"a/kernel.cu": "two"})) != before
+    assert trees.digest(trees.hashes(project(tmp_path, dict.fromkeys(written, "x")))) == before
+    assert trees.digest(trees.hashes(project(tmp_path, {"a/kernel.cu": "two"}))) != before
 
 
 def test_an_archive_is_unpacked_only_inside_its_folder_and_within_the_limit(tmp_path, monkeypatch):

@@ -193,6 +193,22 @@ def test_an_editable_build_leaves_its_binary_in_the_folder_only_with_the_install
     assert json.loads(frozen.out)[0]["editable_project_location"] == str(folder)
 
 
+def test_a_file_that_a_build_writes_costs_no_second_build_and_an_edit_meanwhile_does(conda, projects):
+    projects.write("stamped", runs="open('stamped/version.py', 'w').close()")
+    projects.write("edited", runs="print('# more', file=open('edited/__init__.py', 'a'))")
+    for _ in range(2):
+        succeeded(conda.create("--cpu", "--pip", "./stamped", "--pip", "./edited"))
+    assert sorted(build["name"] for build in projects.builds()) == ["edited", "edited", "stamped"]
+
+
+def test_the_default_framework_is_not_downloaded_for_a_source_that_brings_its_own(cold_conda):
+    Projects(cold_conda.home).write("model", requires=["torch"], declared=False)
+    made = succeeded(cold_conda.create("--pip", "./model"))
+    assert [each["name"] for each in made["frameworks"]] == ["pytorch"]
+    cached = succeeded(cold_conda("gpu-cache", "--prune", "-y", "--json"))["removed"]
+    assert [each for each in cached if "tensorflow" in each["name"]] == []
+
+
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 def test_a_repository_is_locked_at_its_commit(conda, projects):
     projects.write("tool", folder="repository/python")

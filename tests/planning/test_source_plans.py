@@ -37,12 +37,12 @@ def plan(planner, tmp_path, monkeypatch):
     monkeypatch.setattr(toolchain, "system_nvcc", lambda *_: None)
     (tmp_path / "more").mkdir()
 
-    def plan(specs, *pip, gpu="RTX 3060", driver=None, platform="linux-64", channels=(), vendor_index=False):
+    def plan(specs, *pip, gpu="RTX 3060", driver=None, platform="linux-64", channels=(), **options):
         inputs = read_inputs(Origin((), (), tuple(specs.split()), tuple(map(str, pip))), cpu=False)
         machines = choose_machines(files=[], gpus=[gpu], driver=driver, platform=platform, glibc=None)
         chosen = replace(pip_settings(), find_links=((tmp_path / "more").as_uri(),))
         with WheelIndex(chosen, settings.session_for, settings.cache_dir()) as index:
-            planner = SourcePlanner(index, reader=SourceReader(index, print), vendor_index=vendor_index)
+            planner = SourcePlanner(index, reader=SourceReader(index, print), **options)
             return planner.plan(inputs, machines, Baseline(channels=(*context.channels, *channels)))
 
     return plan
@@ -105,6 +105,8 @@ def test_a_projects_own_wheel_page_is_asked_only_with_the_vendor_option(plan, pr
     made = plan("pytorch=2.8", "torch-scatter", vendor_index=True)
     assert (made.lock.sources, wheel.name in [each.filename for each in made.lock.packages]) == ((), True)
     assert plan("pytorch=2.14", "torch-scatter", vendor_index=True).lock.sources
+    (tmp_path / "site/torch-2.8.0+cu128.html").unlink()
+    assert plan("pytorch=2.8", "torch-scatter", locks=[made.lock]).lock.packages == made.lock.packages
 
 
 def test_cuda_11_takes_a_channels_nvcc_or_the_systems_and_is_otherwise_refused(plan, projects, tmp_path, monkeypatch):

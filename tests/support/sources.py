@@ -18,6 +18,7 @@ def build(folder, settings, editable):
     print("[1/1] compiling")
     if project["imports"]:
         __import__(project["imports"])
+    exec(project["runs"])
     if project["fails"]:
         sys.exit(project["fails"])
     files = {}
@@ -67,7 +68,7 @@ class Projects:
         A `setup` is only read, and never run. With CUDAExtension in it, the project has a CUDA source.
         """
         project = {"name": name, "version": version, "requires": list(requires), "journal": str(self._journal)}
-        project |= {"fails": "", "imports": "", "switch": "FORCE_CUDA", **behaviour}
+        project |= {"fails": "", "imports": "", "runs": "", "switch": "FORCE_CUDA", **behaviour}
         project["binaries"] = {cards: binary_for(cards).hex() for cards in ("75", "86", "89", "75 86")}
         pyproject = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
         if declared:

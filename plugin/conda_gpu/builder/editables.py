@@ -1,6 +1,6 @@
 """Handle the files that an editable build writes into the user's folder, and not into its wheel.
 
-They are taken out after the build, and put in with the install. A failed install thus leaves the earlier binaries.
+A binary is replaced only together with the install, so a failed build or install leaves the earlier one.
 """
 
 from __future__ import annotations
@@ -17,17 +17,18 @@ from .trees import files_in, is_binary
 
 @contextmanager
 def collecting(folder: Path, into: Path) -> Iterator[None]:
-    """Surround a build. Copy what it writes in `folder` to `into`, and then put the folder's binaries back."""
+    """Surround a build. Copy the code that it writes in `folder` to `into`, and put back the binaries it replaced."""
     before = {path: _signature(path) for path in files_in(folder)}
-    with _backups([path for path in before if is_binary(path)]) as restore:
+    binaries = list(filter(is_binary, before))
+    with _backups(binaries) as restore:
         try:
             yield
             for path in files_in(folder):
-                if before.get(path) != _signature(path):
+                if (is_binary(path) or path.suffix == ".py") and before.get(path) != _signature(path):
                     _copy(path, into / path.relative_to(folder))
         finally:
-            for path in filter(is_binary, list(files_in(folder))):
-                if before.get(path) != _signature(path):
+            for path in binaries:
+                if before[path] != _signature(path):
                     restore(path)
 
 
@@ -72,6 +73,9 @@ def _copy(path: Path, place: Path) -> None:
         shutil.copy2(path, draft)
 
 
-def _signature(path: Path) -> tuple[int, int, int]:
-    status = path.stat()
+def _signature(path: Path) -> tuple[int, int, int] | None:
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
     return status.st_size, status.st_mtime_ns, status.st_ino

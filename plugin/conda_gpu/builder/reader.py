@@ -108,7 +108,9 @@ class SourceReader:
             package = replace(package, sha256=self._sha256_now(package))
             return _described(package, *self._inspect_archive(package), source)
         recipe = replace(inspect(folder, source.location), commit=commit)
-        return _described(replace(package, sha256=trees.digest(folder)), metadata.of_folder(folder), recipe, source)
+        return _described(
+            replace(package, sha256=trees.digest(trees.hashes(folder))), metadata.of_folder(folder), recipe, source
+        )
 
     def _sha256_now(self, package: Package) -> str:
         """Return the hash of an archive as it is today. An address such as `main.zip` serves other files over time."""

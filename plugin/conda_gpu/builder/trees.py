@@ -8,7 +8,8 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from ..errors import Alternative, Cause, Refusal
@@ -45,19 +46,28 @@ def is_binary(path: Path) -> bool:
     return bool(_BINARY.fullmatch(path.name))
 
 
-def digest(folder: Path) -> str:
-    """Return a sha256 of a project's files. The binaries that an editable build leaves among them do not count."""
-    total = hashlib.sha256()
+def hashes(folder: Path) -> dict[str, bytes]:
+    """Return a hash of each of a project's files. The binaries that an editable build leaves there do not count."""
+    found = {}
     for path in files_in(folder):
-        if is_binary(path):
-            continue
-        try:
-            size = path.stat().st_size
-            content = path.read_bytes() if size <= _MAX_HASHED_BYTES else b""
-        except OSError:
-            continue  # The build cannot read it either.
-        total.update(b"%s\0%d\0%s" % (os.fsencode(path.relative_to(folder).as_posix()), size, content))
-    return total.hexdigest()
+        with suppress(OSError):  # The build cannot read it either.
+            if not is_binary(path):
+                size = path.stat().st_size
+                content = path.read_bytes() if size <= _MAX_HASHED_BYTES else b"%d" % size
+                found[path.relative_to(folder).as_posix()] = hashlib.sha256(content).digest()
+    return found
+
+
+def digest(files: Mapping[str, bytes]) -> str:
+    """Return one sha256 for the result of `hashes`."""
+    return hashlib.sha256(
+        b"".join(os.fsencode(name) + b"\0" + each for name, each in sorted(files.items()))
+    ).hexdigest()
+
+
+def only_gained_scripts(before: Mapping[str, bytes], after: Mapping[str, bytes]) -> bool:
+    """Say whether a build only added Python files, such as a version.py. Any other change may be the user's edit."""
+    return before.items() <= after.items() and all(name.endswith(".py") for name in after.keys() - before.keys())
 
 
 def unpack(archive: Path, folder: Path) -> Path:

@@ -111,6 +111,8 @@ def _fetched(
         if context.dry_run:
             return result, None
         confirmed = urls
+        if not builds.reveal_requirements(lock, changes):
+            continue
         fetched = _downloaded_and_read(planner, lock, changes, files)
         if fetched is None or not builds.build(fetched.lock, fetched.changes):
             continue

@@ -102,6 +102,18 @@ class SourceBuilds:
             if cuda and lacks_nvcc and not toolchain.system_nvcc(cuda, toolchain.cards_of(lock.machines)):
                 raise compilers.no_nvcc(lock, package, [])
 
+    def reveal_requirements(self, lock: Lock, changes: Changes) -> bool:
+        """Build the quick sources whose requirements are unknown. Return False if one calls for another plan.
+
+        They may bring a framework, so this comes before the large downloads.
+        """
+
+        def waits(package: Package) -> bool:
+            recipe = package.recipe
+            return bool(recipe and (recipe.complete or recipe.framework or toolchain.compiles(package)))
+
+        return self.build(lock, replace(changes, add=tuple(each for each in changes.add if not waits(each))))
+
     def build(self, lock: Lock, changes: Changes) -> bool:
         """Get a wheel for each source that is to be added. Return False if one of them calls for another plan."""
         self.results, self.warnings = {}, []
@@ -235,11 +247,9 @@ class SourceBuilds:
         source = package.recipe.source
         folder = place if in_place else Path(source.location) if source.is_local else None
 
-        def as_it_stands() -> Package:
-            return replace(package, sha256=trees.digest(folder)) if folder and folder.is_dir() else package
-
-        current = as_it_stands()
-        if current.sha256 != package.sha256 and source.is_local:
+        files = trees.hashes(folder) if folder and folder.is_dir() else {}
+        current = replace(package, sha256=trees.digest(files)) if files else package
+        if current.sha256 != package.sha256 and source.is_local and source not in self._planner.fresh:
             self.warnings.append(f"{folder} has changed since it was locked, and is built as it is now.")
         key = cache.key_of(current, lock, place, in_place)
         with cache.locked(key):
@@ -248,7 +258,8 @@ class SourceBuilds:
                 self._planner.progress(f"Taking {expected.title(package)} from the cache of built wheels")
             else:
                 draft = workshop.build(current, place, in_place, key)
-                current = as_it_stands()  # A build may write files, such as a version.py, among the sources.
+                if folder and files and trees.only_gained_scripts(files, after := trees.hashes(folder)):
+                    current = replace(package, sha256=trees.digest(after))
                 built = cache.store(cache.key_of(current, lock, place, in_place), draft)
         return built, current if source.is_local else package
 

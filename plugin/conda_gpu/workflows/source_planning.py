@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -30,7 +31,7 @@ from ..explain.conflicts import sentence
 from ..facts.packages import uses_cuda
 from ..model import GpuFacts, Lock, Machine, Package, Recipe, Request, RequestEntry, Source
 from ..projects.inputs import Inputs
-from ..projects.source_entries import as_typed, typed_pip
+from ..projects.source_entries import as_typed
 from ..solver.problem import Problem
 from ..solver.request import Item, parse
 from ..solver.search import solve
@@ -38,10 +39,10 @@ from ..sources import CondaChannels, IndexWheels
 from ..wheels import DistFile
 from . import compilers, source_plans
 from .planning import Baseline, Plan, Planner
+from .source_alternatives import SourceAlternatives
 
 #: Each round adds at least one limit, and most plans need one or two.
 _MAX_ROUNDS = 8
-_MAX_ALTERNATIVES = 3
 #: A framework goes back by at most so many releases for the sake of a package that conda has built.
 _MAX_RELEASES_GIVEN_UP = 4
 _PYTHONS = [f"3.{minor}.99" for minor in (12, 13, 10, 8, 6)]
@@ -162,9 +163,11 @@ class _Posing:
         lock = replace(plan.lock, request=replace(plan.lock.request, entries=entries))
         plan = replace(plan, lock=lock).with_warnings(*self.warnings)
         if lock.sources:
-            plan = source_plans.with_vendor_wheels(
-                plan, self.planner.index, self.planner.read.facts_of, self._uses_vendors()
+            planner = self.planner
+            vendors = source_plans.VendorWheels(
+                planner.index, planner.read.facts_of, planner.locks, planner.vendor_index
             )
+            plan = vendors.in_place_of_sources(plan)
             plan = self._with_toolchain(plan)
         held_back = {framework.name: package for framework, (_, package) in self.held_back.items()}
         from_conda = [name for name, spec in self.from_conda.items() if spec]
@@ -227,7 +230,7 @@ class _Posing:
         conflict = None if problem.request.cpu else fit.conflict_on_any_runtime(facts, problem.machines)
         if conflict and conflict.cause in (Cause.CARD_TOO_OLD, Cause.CARD_TOO_NEW):
             message = sentence(conflict).replace("has no code for", "cannot be built for")
-            raise Refusal(conflict.cause, message, self._without(item))
+            raise Refusal(conflict.cause, message, self._alternatives().without(item))
 
     def _with_sources(self, problem: Problem, index: BuildableIndex) -> Problem:
         """Offer the solver the sources, with the facts that they are expected to have."""
@@ -297,7 +300,7 @@ class _Posing:
                     f"{expected.title(package)} cannot be compiled against {framework.title} {release}. "
                     f"It asks for C++{standard}, and that release's headers need a newer standard."
                 )
-                raise Refusal(Cause.CONFLICT, message, self._verified(self._for_stack(framework.name)))
+                raise Refusal(Cause.CONFLICT, message, self._alternatives().with_any_release(framework.name))
         return False
 
     def _add_compilers(self, lock: Lock) -> bool:
@@ -333,56 +336,14 @@ class _Posing:
 
     def _refuse_without_nvcc(self, lock: Lock, package: Package) -> NoReturn:
         compilers.check_driver(lock.machines, _channels(self.problem), package.name)
-        raise compilers.no_nvcc(lock, package, self._nearest_with_nvcc(lock) if self.advises else [])
+        raise compilers.no_nvcc(lock, package, self._alternatives().with_nvcc(lock))
 
-    def _uses_vendors(self) -> bool:
-        """Say whether a project's own pages may be asked. That they were for an earlier lock is permission too."""
-        locked = (each for lock in self.planner.locks for each in lock.managed_by("pip"))
-        return self.planner.vendor_index or any(
-            "+" in each.version and source_package(each.name) for each in locked if not each.recipe
-        )
+    def _alternatives(self) -> SourceAlternatives:
+        def plan(inputs: Inputs) -> Plan:
+            return self.planner._planned(_Posing(self.planner, inputs, self.machines, self.baseline, False), None)
 
-    def _for_stack(self, *specs: str) -> Inputs:
-        """Return the inputs with these specs in the place of their own for the GPU stack."""
-        kept = [item for item in parse(self.inputs.request).items if item.role in ("other", "companion")]
-        entries = [replace(item.entry, text=item.name) if item.role == "companion" else item.entry for item in kept]
-        return self._with_entries([*(RequestEntry(spec, "conda") for spec in specs), *entries])
-
-    def _with_entries(self, entries: Sequence[RequestEntry]) -> Inputs:
-        return replace(self.inputs, request=replace(self.inputs.request, entries=tuple(entries)))
-
-    def _nearest_with_nvcc(self, lock: Lock) -> list[Alternative]:
-        """Return the request for the nearest stack that has CUDA 12 or newer."""
-        if len(lock.stacks) != 1:
-            return self._verified(self._for_stack(*(stack.name for stack in lock.stacks), compilers.WITH_NVCC))
-        (stack,) = lock.stacks
-        possible = self.planner.releases(self._for_stack(stack.name, compilers.WITH_NVCC), self.machines)
-        later = [each[0] for each in possible if len(each) == 1 and order(each[0]) >= order(series(stack.version))]
-        for release in sorted(later, key=order)[:_MAX_ALTERNATIVES]:
-            if found := self._verified(self._for_stack(f"{stack.name}={release}", compilers.WITH_NVCC)):
-                return found
-        return []
-
-    def _without(self, item: Item) -> list[Alternative]:
-        entries = [each for each in self.inputs.request.entries if each != item.entry]
-        found = []
-        if entries and item.entry in self.inputs.request.entries:
-            found = self._verified(self._with_entries(entries), f"Do without {item.name}. ")
-        return found or [Alternative(f"Do without {item.name}, or use a card that it supports.")]
-
-    def _verified(self, inputs: Inputs, lead: str = "") -> list[Alternative]:
-        """Return other inputs as an alternative, if they can be planned."""
-        if not self.advises:
-            return []
-        try:
-            plan = self.planner._planned(_Posing(self.planner, inputs, self.machines, self.baseline, False), None)
-        except Refusal:
-            return []
-        specs = inputs.request.specs
-        pip = typed_pip(inputs.request)
-        changed_pip = None if inputs.request.pip == self.inputs.request.pip else pip
-        note = f"{lead}Ask for {request_as_typed(specs, pip)}, which gives {compilers.stack_title(plan.lock)}."
-        return [Alternative(note, specs, changed_pip)]
+        releases = partial(self.planner.releases, machines=self.machines)
+        return SourceAlternatives(self.inputs, plan if self.advises else None, releases)
 
 
 def may_move(source: Source) -> bool:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from .. import fit
 from ..builder import limits, msvc, toolchain, variables, wheel_pages
-from ..catalogue.cuda import runtime_of
 from ..catalogue.frameworks import applies, frameworks
 from ..catalogue.packages import project_name
 from ..catalogue.ranges import series
@@ -15,45 +13,61 @@ from ..catalogue.source_packages import UNKNOWN_VERSION
 from ..errors import Refusal
 from ..explain.conflicts import joined
 from ..explain.reasons import Reason
-from ..model import GpuFacts, Libraries, Lock, Package, Source
+from ..facts.locks import conflict
+from ..model import GpuFacts, Lock, Package, Source
 from ..wheels import Target, WheelIndex
 from .planning import Plan
 
 _OWN_WHEEL = "the project's own wheel for this stack"
 
 
-def with_vendor_wheels(
-    plan: Plan, index: WheelIndex, facts_of: Callable[[Package], GpuFacts | None], allowed: bool
-) -> Plan:
-    """Replace each source by its project's own wheel for this stack, unless reading that has shown it not to fit."""
-    for package in plan.lock.sources:
+@dataclass(frozen=True)
+class VendorWheels:
+    """The wheels on projects' own pages."""
+
+    index: WheelIndex
+    facts_of: Callable[[Package], GpuFacts | None]
+    #: The locks that the command starts from. If one has such a wheel, that project's pages may be asked again.
+    earlier: Sequence[Lock]
+    allowed: bool
+
+    def in_place_of_sources(self, plan: Plan) -> Plan:
+        """Replace each source by its project's own wheel for this stack, unless reading that showed it not to fit."""
+        for package in plan.lock.sources:
+            page = wheel_pages.page_of(package, plan.lock)
+            if page and package.recipe and package.recipe.source == Source() and not _has_other_abi(plan.lock):
+                plan = self._with_wheel(plan, package, page)
+        return plan
+
+    def _with_wheel(self, plan: Plan, package: Package, page: str) -> Plan:
         lock = plan.lock
-        page = wheel_pages.page_of(package, lock)
-        if not (page and package.recipe and package.recipe.source == Source()) or _has_other_abi(lock):
-            continue
-        if not allowed:
+        taken = [(other, each) for other in self.earlier for each in other.packages if _is_wheel_of(each, package)]
+        if not (self.allowed or taken):
             line = f"{package.name}'s own site may have a wheel, which spares compiling it: add --vendor-index."
-            plan = replace(plan, advice=(*plan.advice, line))
-            continue
+            return replace(plan, advice=(*plan.advice, line))
+        wheel = next((each for other, each in taken if _stack_of(other) == _stack_of(lock)), None)
         try:
-            wheel = wheel_pages.wheel_on(
-                page, package, Target(lock.platform, lock.python, lock.machines[0].glibc), index.settings
-            )
+            target = Target(lock.platform, lock.python, lock.machines[0].glibc)
+            wheel = wheel or wheel_pages.wheel_on(page, package, target, self.index.settings)
         except Refusal as refusal:
-            plan = plan.with_warnings(
-                f"{package.name} is compiled, since {page} cannot be read: {refusal.message.rpartition(': ')[2]}"
-            )
-            continue
-        facts = facts_of(wheel) if wheel else None
-        if not wheel or (
-            facts and (facts.cpu_build or fit.conflict([facts], Libraries(*runtime_of(lock)), lock.machines))
-        ):
-            continue
-        chosen = tuple(replace(wheel, facts=facts) if each is package else each for each in lock.packages)
-        plan = _with_reasons(
-            replace(plan, lock=replace(lock, packages=chosen)), [Reason(wheel.name, wheel.version, _OWN_WHEEL)]
-        )
-    return plan
+            reason = refusal.message.rpartition(": ")[2]
+            return plan.with_warnings(f"{package.name} is compiled, since {page} cannot be read: {reason}")
+        if wheel is None:
+            return plan
+        wheel = replace(wheel, facts=self.facts_of(wheel))
+        lock = replace(lock, packages=tuple(wheel if each is package else each for each in lock.packages))
+        if wheel.facts and (wheel.facts.cpu_build or any(conflict([lock], machine) for machine in lock.machines)):
+            return plan
+        return _with_reasons(replace(plan, lock=lock), [Reason(wheel.name, wheel.version, _OWN_WHEEL)])
+
+
+def _is_wheel_of(wheel: Package, source: Package) -> bool:
+    is_wheel = wheel.manager == "pip" and not wheel.recipe
+    return is_wheel and (wheel.name, wheel.version.partition("+")[0]) == (source.name, source.version)
+
+
+def _stack_of(lock: Lock) -> object:
+    return lock.platform, series(lock.python), [(stack.name, stack.version, stack.cuda) for stack in lock.stacks]
 
 
 def explained(plan: Plan, held_back: Mapping[str, Package], from_conda: Collection[str]) -> Plan:
