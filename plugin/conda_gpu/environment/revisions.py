@@ -31,7 +31,7 @@ _NAME = re.compile(r"(\d{1,9})-conda-lock\.yml", re.ASCII)
 class Summary(msgspec.Struct, frozen=True):
     #: Local time, to the second.
     date: str
-    #: The conda subcommand, such as `gpu-update` or `install`. Its arguments are left out, as they may hold secrets.
+    #: The conda subcommand, such as `gpu-update` or `install`. Its specs are left out, as they may hold secrets.
     command: str
     #: The version of each package by `MANAGER:NAME`. Its build, or its source's commit, follows after a space.
     packages: dict[str, str]
@@ -73,7 +73,7 @@ def keep(journal: Journal, lock: Lock, unrecorded: Lock | None) -> None:
 
 def new_files(prefix: Path, lock: Lock, unrecorded: Lock | None) -> dict[Path, bytes]:
     """Return the revision of `lock`, which the environment has just been given, after that of an `unrecorded` state."""
-    states = [(lock, str(context._argparse_args.get("cmd")), (prefix / lockfile.LOCK_PATH).read_bytes())]
+    states = [(lock, _command(), (prefix / lockfile.LOCK_PATH).read_bytes())]
     if unrecorded:
         states.insert(0, (unrecorded, FOUND, lockfile.dumps([with_serves(unrecorded)]).encode()))
     earlier = paths(prefix)
@@ -94,6 +94,12 @@ def write(files: Mapping[Path, bytes]) -> None:
     for path, content in files.items():
         with atomic_write(path) as draft:
             draft.write_bytes(content)
+
+
+def _command() -> str:
+    arguments = context._argparse_args
+    number = arguments.get("gpu_revision")
+    return str(arguments.get("cmd")) + ("" if number is None else f" --revision {number}")
 
 
 def _build(package: Package) -> str:

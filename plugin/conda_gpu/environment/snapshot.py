@@ -25,7 +25,7 @@ def snapshot(
         raise Refusal(Cause.BAD_INPUT, "That environment has no Python, so it has no stack to lock.")
     packages = conda_packages(installed, earlier)
     target = Target(python.subdir, python.version, machines[0].glibc)
-    wheels = _locate_wheels(installed, earlier, index, target)
+    wheels = locate_wheels(installed, earlier, index, target)
     packages += filter(None, wheels.values())
     channels = dict.fromkeys(channel_name(record.channel.canonical_name) for record in installed.records.values())
     if earlier:
@@ -41,7 +41,7 @@ def conda_packages(installed: Installed, earlier: Lock | None) -> list[Package]:
     return [known.get(("conda", r.name, r.version, r.build)) or to_package(r) for r in installed.records.values()]
 
 
-def _locate_wheels(
+def locate_wheels(
     installed: Installed, earlier: Lock | None, index: WheelIndex, target: Target
 ) -> dict[str, Package | None]:
     """Return the file of each installed wheel, or None where there is none. Deferred requirements are left out."""

@@ -28,6 +28,7 @@ from .conflicts import why_not_newer
 
 #: How the solver's reason starts where it knows of no obstacle.
 _VAGUE = "the newest that fits"
+_PYTHON = ("python", "python_abi")
 
 
 @dataclass(frozen=True)
@@ -162,15 +163,18 @@ class HoldingBack:
     def _needs_of_record(self, name: str, version: str) -> Iterator[str]:
         """Yield what the nearest build of a version needs, and the environment does not have."""
         present = {package.name: package.version for package in self._lock.managed_by("conda")}
+        present["python_abi"] = series(self._lock.python)
         present |= {name: limit.removeprefix("==") for name, limit in self._problem.system_limits.items()}
         unmet = []
         for record in self._problem.channels.matching(MatchSpec(name=name, version=f"=={version}")):
-            specs = [MatchSpec(text) for text in record.depends if name_in(text) in present.keys() - {"python_abi"}]
+            specs = [MatchSpec(text) for text in record.depends if name_in(text) in present]
             unmet.append([spec for spec in specs if not contains(str(spec.version or ANY), present[spec.name])])
-        nearest = min(unmet, key=lambda specs: (any(spec.name == "python" for spec in specs), len(specs)), default=[])
+        nearest = min(unmet, key=lambda specs: (any(spec.name in _PYTHON for spec in specs), len(specs)), default=[])
         held = {hold.name for hold in conda_holds(self._lock)}
-        for spec in sorted(nearest, key=lambda spec: not (spec.name in held or spec.name.startswith("__"))):
-            if spec.name == "python":
+        for spec in sorted(
+            nearest, key=lambda spec: not (spec.name in (*held, *_PYTHON) or spec.name.startswith("__"))
+        ):
+            if spec.name in _PYTHON:
                 yield f"{version} has no build for Python {series(self._lock.python)}"
             else:
                 what = {"__cuda": "a driver for CUDA", "__glibc": "glibc"}.get(spec.name, spec.name)
