@@ -18,7 +18,7 @@ from ..conda_api.solver import merge
 from ..facts.locks import with_serves
 from ..model import Finding, Lock
 from ..storage import atomic_write
-from . import checkouts, revisions
+from . import checkouts, overlays, revisions
 from .changes import Changes
 from .changing.clearing import clear
 from .changing.journal import Journal
@@ -30,6 +30,7 @@ from .fetching import Fetched
 from .guard import pins, record
 from .guard.holds import conda_holds
 from .layout import Layout
+from .linking import unlink_wheels
 from .pip import install_wheels, uninstall_wheels
 from .stubs import remove_stubs, write_stubs
 from .verdicts import Verdict
@@ -88,6 +89,7 @@ def install_packages(journal: Journal, layout: Layout, fetched: Fetched) -> None
         forget_specs(layout.prefix, wanted=[spec.name for spec in history])
     wheels = changes.added("pip")
     if wheels:
+        unlink_wheels(journal, overlays.in_lock(layout.lock).keys() & {package.name for package in wheels})
         with progress.spinner(f"Installing {len(wheels)} wheels"):
             install_wheels(journal, layout, wheels, fetched.wheels)
     write_stubs(journal, layout)
