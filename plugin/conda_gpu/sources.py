@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
@@ -39,7 +40,8 @@ class IndexWheels:
         self.constraints = index.settings.constraints
         self.prefetch = index.prefetch
         self.versions = index.versions
-        self.wheels = index.wheels
+        # A search asks for the same releases again with each Python and framework that it tries.
+        self.wheels = cache(index.wheels)
         self.sdists = index.sdists
         self.best_file = index.best_file
         self.requirements = index.requirements

@@ -53,7 +53,8 @@ def nearest_override(context: Context, failed: ProjectOutcome, edit: Edit) -> li
     try:
         for specs in islice(_overrides(context, failed.outcome), MAX_TRIES):
             request = parse(replace(typed, entries=entries_of(specs, typed.pip)))
-            solved = solve_with_code(replace(context, problem=replace(context.problem, request=request)), edit)
+            problem = replace(context.problem, request=request, explain_failures=False)
+            solved = solve_with_code(replace(context, problem=problem), edit)
             if solution := solved.outcome.solution:
                 note = f"Add {as_typed(specs)} to the command, which gives {summary(solution)}."
                 return [Alternative(note + _also_changed(solved) + _code_to_change(solved), specs)]

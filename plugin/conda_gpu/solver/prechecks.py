@@ -6,9 +6,12 @@ Each check raises ConflictError.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from ..catalogue import packages
 from ..catalogue.ranges import ANY, NONE, order, overlap, pythons_in
@@ -28,22 +31,29 @@ from ..errors import Cause
 from ..wheels import Target
 from .attempt import Attempt
 from .problem import Problem
+from .protocols import Wheels
 
 
 def check_dated_wheels(problem: Problem, target: Target) -> None:
     """Check that every dated wheel has a file for the target. Old projects pin many, and all are blamed at once."""
-    index = problem.wheels
     lacking = []
     for item in problem.request.of("other"):
         requirement = item.requirement
         if not (requirement and item.entry.dated and target.needs(requirement)) or item.name in packages.SOURCE_ONLY:
             continue
-        versions = requirement.specifier.filter(index.versions(item.name))
-        if not any(index.wheels(item.name, version, target) for version in versions):
+        if not _has_wheel(problem.wheels, str(requirement), target):
             lacking.append(item)
     if lacking:
         detail = NotOnIndex(lacking[0].name, lacking[0].versions, problem.platform)
         raise ConflictError(Conflict(Cause.NOT_IN_CHANNELS, detail, tuple(item.name for item in lacking)))
+
+
+# An old export asks this of a hundred wheels, for each release and Python that is tried.
+@lru_cache(maxsize=4096)
+def _has_wheel(index: Wheels, text: str, target: Target) -> bool:
+    requirement = Requirement(text)
+    name = canonicalize_name(requirement.name)
+    return any(index.wheels(name, version, target) for version in requirement.specifier.filter(index.versions(name)))
 
 
 def check_pins(problem: Problem, attempt: Attempt, target: Target) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, product
 
@@ -28,6 +28,7 @@ class Target:
     #: A full CPython version, such as 3.6.8.
     python: str
     glibc: str | None = None
+    _ranked: dict[str, int | None] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.platform not in _MACHINES:
@@ -77,8 +78,10 @@ class Target:
 
     def rank(self, tag: str) -> int | None:
         """Rank a wheel's tag, such as `py2.py3-none-any`. Lowest is best. None means it cannot be installed."""
-        combinations = product(*(part.split(".") for part in tag.lower().split("-")))
-        return min((self._ranks[tags] for tags in combinations if tags in self._ranks), default=None)
+        if tag not in self._ranked:
+            combinations = product(*(part.split(".") for part in tag.lower().split("-")))
+            self._ranked[tag] = min((self._ranks[tags] for tags in combinations if tags in self._ranks), default=None)
+        return self._ranked[tag]
 
     @property
     def abi(self) -> str:
