@@ -85,8 +85,10 @@ def _disk_use(
 def _cached_files(package: Package, index: WheelIndex) -> dict[str, int] | None:
     """Return the size of each file of a package, or None if the cache does not have it unpacked."""
     if package.manager == "conda":
-        record = installer.cached(package)
-        return downloaded.contents(Path(record.extracted_package_dir)) if record else None
+        # The folder is found by its name. Asking conda would read every record in its cache, and slow each plan.
+        folders = [Path(cache, downloaded.folder_name(package.filename)) for cache in context.pkgs_dirs]
+        found = next((folder for folder in folders if os.path.isdir(folder / "info")), None)  # noqa: PTH112
+        return downloaded.contents(found) if found else None
     members = index.store.unpacked.members(index.store.known_sha256(package))
     return {member.name: member.size for member in members} or None
 

@@ -154,10 +154,10 @@ def _last_steps(image: Image) -> list[str]:
     return [
         "set -e",
         f'if [ "{oldest}" != "glibc {image.glibc}" ]; then {too_old}; fi',
-        f"{PREFIX}/bin/python --version",
+        f"library=$({PREFIX}/bin/python -c 'import os; print(os.path.dirname(os.__file__))')",
         # An image is often read-only, and Python would compile each module at every start. Some files are not meant to
         # be imported, and do not compile.
-        f"{PREFIX}/bin/python -W ignore -m compileall -qq -j 0 {PREFIX}/lib/python3* || true",
+        f'{PREFIX}/bin/python -W ignore -m compileall -qq -j 0 "$library" || true',
     ]
 
 
