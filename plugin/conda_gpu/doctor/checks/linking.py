@@ -76,6 +76,8 @@ def check_caps(exam: Exam) -> Results:
         row = rows.release(package.version, exam.machine.platform) if rows else None
         for cap in map(Requirement, row.caps if row else ()):
             version = exam.inventory.version(cap.name)
+            if cap.name == "numpy" and examined.needs_numpy_1 and not contains(NUMPY_1, version or "1"):
+                continue  # Its binaries show the same.
             if version and not in_range(from_pep440(cap.specifier), version):
                 message = f"{package.title} needs {cap}, but {version} is installed."
                 yield _with_other(exam, examined, examined.severity, message, cap)
