@@ -128,6 +128,11 @@ def test_a_limit_joins_its_packages_entry_so_that_a_later_change_keeps_both(plan
     assert request.specs == ("tensorflow", "python[version='>=3.8,<3.10']")
 
 
+def test_wheels_are_of_the_time_of_a_framework_that_its_cuda_holds_back(plan):
+    made = plan("tensorflow cudatoolkit=10.1 lib", "import lib", gpu="GTX 1080")
+    assert (made.lock.stacks[0].version, versions(made)["lib"]) == ("2.3.4", "1.0")
+
+
 def test_only_the_limit_that_clashes_with_another_package_gives_way(plan):
     made = plan("tensorflow needs-new-lib", "import lib.old\nimport numpy as np\nnp.float")
     assert (versions(made)["lib"], versions(made)["numpy"]) == ("5.0", "1.21.6")

@@ -113,7 +113,9 @@ def _held_back_by_date(lock: Lock, solved: ProjectOutcome) -> list[str]:
     items = [item for item in solved.outcome.problem.request.of("other") if item.name in wheels]
     try:
         newest = _newest_that_fit(lock, solved, [Wanted(item.requirement) for item in items if item.requirement])
-    except (Unresolvable, Refusal):
+    except Unresolvable:
+        return [f"{name} {wheels[name]}" for name in sorted(free)]
+    except Refusal:  # The index failed while we were only looking for advice.
         return []
     later = [name for name in sorted(free) if Version(newest.get(name, "0")) > Version(wheels[name])]
     return [f"{name} {wheels[name]} ({newest[name]} would fit)" for name in later]
@@ -141,9 +143,11 @@ def _newest_that_fit(lock: Lock, solved: ProjectOutcome, wanted: Sequence[Wanted
     }
     limits = [cap.requirement for build in solution.builds for cap in build.caps]
     limits += map(Requirement, lock.request.constraints)
-    for name, version in planned_versions(solution).items():
-        if item_of(name).role in ("framework", "companion"):
-            fixed[name] = version
+    kept = {package.name for package in lock.packages if package.recipe}
+    for build in solution.builds:
+        kept.update(map(packages.wheel_name, build.framework.all_names))
+        kept.update(companion.name for companion in build.framework.companions)
+    fixed |= {name: version for name, version in planned_versions(solution).items() if name in kept}
     for package in lock.managed_by("pip"):
         if package.name in fixed:
             limits += [Requirement(name + limit) for name, limit in package.dependencies.items() if limit != "*"]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ..catalogue import packages
 from ..catalogue.frameworks import framework_of
-from ..catalogue.ranges import ANY, intersect, overlap, without_labels
+from ..catalogue.ranges import ANY, has_no_upper_bound, intersect, overlap, without_labels
 from ..conflicts import UNSUPPORTED
 from ..errors import Alternative, Cause, Refusal
 from ..solver.diagnosis import main_conflict
@@ -41,13 +41,41 @@ def solve_with_code(context: Context, edit: Edit) -> ProjectOutcome:
         needed = [*_from_rows(context, planned), *(imports.broken_by(planned) if imports else ())]
         broken = [each for each in needed if each.package in planned and not each.allows(planned[each.package])]
         kept = solved.context.limits
-        new = [each for each in _compatible(context, [*kept, *broken]) if each not in tried]
+        new = [
+            each
+            for each in _compatible(context, [*kept, *broken, *_held_frameworks(solved, planned)])
+            if each not in tried
+        ]
         if not (new and rounds_left):
             return replace(solved, unmet=tuple(strictest(broken)))
         tried.update(new)
         context = replace(context, planned=packages.by_project(solved.outcome.solution.packages))
         solved = _solve_within(context, [*kept, *new], edit, otherwise=solved)
     return solved
+
+
+def _held_frameworks(solved: ProjectOutcome, planned: Mapping[str, str]) -> Iterator[Limit]:
+    """Cap a framework that its CUDA or a companion holds back, so that the project's wheels are of its time too.
+
+    The newest diffusers declares no limit on PyTorch, and cannot be imported with an old one.
+    """
+    assert solved.outcome.solution
+    request = solved.outcome.problem.request
+    if not (solved.context.project.code and any(item.entry.dated for item in request.items)):
+        return
+    for build in solved.outcome.solution.builds:
+        framework = build.framework
+        own = request.about(framework)
+        following = framework.next_release(build.release)
+        holding = [item for item in own.of("companion", "cuda") if not has_no_upper_bound(item.versions)]
+        if not (following and holding and has_no_upper_bound(own.versions("framework"))):
+            continue
+        clashes = [each for each in solved.outcome.conflicts if each.cause is Cause.CONFLICT]
+        if any(other.release == following for conflict in clashes for other in conflict.builds):
+            item = holding[0]
+            cause = f"{item.key} {planned.get(item.key, '')}" if item.role == "companion" else item.text
+            why = f"the newest that goes with {cause}"
+            yield Limit(packages.wheel_name(framework.name), f"<{following.series}", why)
 
 
 def with_known_limits(context: Context) -> Context:
