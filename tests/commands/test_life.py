@@ -33,6 +33,8 @@ def more(tmp_path_factory):
         make_wheel(folder / "wheels", "humanize", version)
     channel.index()
     make_wheel(folder / "wheels", "rich", "3.0", files={"rich/__init__.py": ""})
+    make_wheel(folder / "wheels", "libplot", "2.0.1", requires=["humanize"], files={"libplot/fixed.py": ""})
+    make_wheel(folder / "wheels", "libplot", "3.0")
     make_wheel(folder / "wheels", "old-trainer", "1.0", requires=["accelerate<2"])
     return folder
 
@@ -246,6 +248,31 @@ def test_pips_work_on_a_conda_package_is_reported_and_then_taken_in(conda, by_pi
     assert (rebuild(conda, "--gpu", "RTX 3060"), held(conda, "copy")) == ([], held(conda))
 
 
+def test_a_wheel_on_top_of_a_conda_dependency_stays_and_is_locked(conda):
+    def files(name):
+        return sorted(path.name for path in (conda.envs / name / SITE / "libplot").glob("*.py"))
+
+    assert conda.create("plot").status == 0
+    pip(conda, "install", "libplot==2.0.1")
+    assert changes(gpu(conda, "install", "tqdm")) == {"tqdm": (None, "4.66")}
+    with_wheel = held(conda)
+    assert (rebuild(conda, "--gpu", "RTX 3060"), held(conda, "copy"), files("copy")) == ([], with_wheel, ["fixed.py"])
+    assert gpu(conda, "install", "--revision", "0").status == 0
+    assert files("dl") == ["__init__.py"]
+    assert gpu(conda, "install", "--revision", "2").status == 0
+    assert (held(conda), files("dl")) == (with_wheel, ["fixed.py"])
+    assert (sorted(changes(gpu(conda, "remove", "plot"))), files("dl")) == (["plot"], ["fixed.py"])
+    assert not (conda.envs / "dl/conda-gpu-kept").exists()
+
+
+def test_a_wheel_that_breaks_a_conda_package_gives_way_with_a_warning(conda):
+    assert conda.create("plot").status == 0
+    pip(conda, "install", "libplot==3.0")
+    done = gpu(conda, "install", "tqdm")
+    assert changes(done)["libplot"] == ("3.0", "2.0")
+    assert any("conda's 2.0 comes back" in warning for warning in done.json["warnings"])
+
+
 @pytest.mark.oldest
 def test_condas_commands_update_the_lock(conda):
     assert conda.create("plot=1", "--pip", "humanize").status == 0
@@ -319,6 +346,15 @@ def test_bad_input_is_named(conda, arguments, words):
     assert conda.create("plot").status == 0
     done = gpu(conda, *arguments)
     assert (done.status, done.json["cause"], words in done.json["error"]) == (1, "bad-input", True), done
+
+
+def test_a_revision_that_an_editor_saved_reads_the_same(conda):
+    assert conda.create().status == 0
+    path = conda.envs / "dl/etc/conda-gpu/revisions/0-conda-lock.yml"
+    before = gpu(conda, "install", "--list-revisions").json
+    path.write_text(path.read_text(), encoding="utf-16", newline="\r\n")
+    assert gpu(conda, "install", "--list-revisions").json == before
+    assert changes(gpu(conda, "install", "--revision", "0")) == {}
 
 
 def test_a_damaged_revision_is_listed_and_refused(conda):

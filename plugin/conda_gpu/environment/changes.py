@@ -14,7 +14,7 @@ from ..conda_api.records import to_package
 from ..errors import Refusal
 from ..model import Deferred, Lock, Manager, Package, Variable
 from ..wheels import WheelIndex
-from . import own_builds
+from . import overlays, own_builds
 from .changing.ownership import dist_infos
 from .names import by_pip_name, is_python_package, pip_name
 from .twins import replaced_twins, sharing_files
@@ -179,6 +179,7 @@ def _wheels_to_uninstall(
     for name in managed.intersection(installed.wheels).difference(kept):
         if new_python or name in damaged or wanted.get(name) != installed.wheels[name].version:
             uninstall.add(name)
+    uninstall |= overlays.disturbed(lock, installed).difference(kept)
     # A framework's distributions share their files, so removing one damages the others.
     if uninstall & framework_names:
         uninstall |= framework_names.intersection(installed.wheels)

@@ -42,6 +42,10 @@ class Graph:
         for name, wheel in installed.wheels.items():
             for dependency in locked.get((name, wheel.version), wheel.requires):
                 self._needs[Node("pip", name)] |= self.providers(dependency) - {Node("pip", name)}
+        # Unlinking a conda package deletes the files of a wheel that took its place.
+        for name in installed.hollow & installed.records.keys():
+            if wheel_name(name) in installed.wheels and not framework_of(name):
+                self._needs[Node("pip", wheel_name(name))].add(Node("conda", name))
 
     @property
     def nodes(self) -> set[Node]:

@@ -16,7 +16,9 @@ import msgspec
 from conda.base.context import context
 
 from .. import lockfile
+from ..errors import Refusal
 from ..facts.locks import with_serves
+from ..inputs.text import read_text
 from ..model import Lock, Package
 from ..storage import atomic_write
 from .changing.clearing import REVISIONS
@@ -24,7 +26,7 @@ from .changing.journal import Journal
 
 #: Stands in place of the command for a state that was found, and that no command of ours or conda's made.
 FOUND = "found"
-_MARK = b"# conda-gpu revision: "
+_MARK = "# conda-gpu revision: "
 _NAME = re.compile(r"(\d{1,9})-conda-lock\.yml", re.ASCII)
 
 
@@ -73,12 +75,12 @@ def keep(journal: Journal, lock: Lock, unrecorded: Lock | None) -> None:
 
 def new_files(prefix: Path, lock: Lock, unrecorded: Lock | None) -> dict[Path, bytes]:
     """Return the revision of `lock`, which the environment has just been given, after that of an `unrecorded` state."""
-    states = [(lock, _command(), (prefix / lockfile.LOCK_PATH).read_bytes())]
+    states = [(lock, _command(), (prefix / lockfile.LOCK_PATH).read_text(encoding="utf-8"))]
     if unrecorded:
-        states.insert(0, (unrecorded, FOUND, lockfile.dumps([with_serves(unrecorded)]).encode()))
+        states.insert(0, (unrecorded, FOUND, lockfile.dumps([with_serves(unrecorded)])))
     earlier = paths(prefix)
     number = max(earlier, default=-1)
-    latest = _lock_text(earlier[number]) if earlier else None
+    latest = _parts(earlier[number])[1] if earlier else None
     files = {}
     for state, command, text in states:
         if text == latest:
@@ -86,7 +88,7 @@ def new_files(prefix: Path, lock: Lock, unrecorded: Lock | None) -> dict[Path, b
         number += 1
         latest = text
         summary = msgspec.json.encode(Summary(time.strftime("%Y-%m-%d %H:%M:%S"), command, versions(state)))
-        files[prefix / REVISIONS / f"{number}-conda-lock.yml"] = _MARK + summary + b"\n" + text
+        files[prefix / REVISIONS / f"{number}-conda-lock.yml"] = f"{_MARK}{summary.decode()}\n{text}".encode()
     return files
 
 
@@ -108,12 +110,14 @@ def _build(package: Package) -> str:
 
 
 def _summary(path: Path) -> Summary | None:
-    with suppress(OSError, UnicodeError, msgspec.DecodeError), path.open("rb") as file:
-        return msgspec.json.decode(file.readline(lockfile.SIZE_LIMIT).removeprefix(_MARK), type=Summary)
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(_parts(path)[0].removeprefix(_MARK), type=Summary)
     return None
 
 
-def _lock_text(path: Path) -> bytes | None:
-    with suppress(OSError), path.open("rb") as file:
-        return file.read(lockfile.SIZE_LIMIT).partition(b"\n")[2]
-    return None
+def _parts(path: Path) -> tuple[str, str]:
+    """Return a revision's first line and its lock. Both are empty if the file cannot be read."""
+    with suppress(Refusal):
+        first, _, rest = read_text(path, limit=lockfile.SIZE_LIMIT).replace("\r\n", "\n").lstrip().partition("\n")
+        return first, rest
+    return "", ""

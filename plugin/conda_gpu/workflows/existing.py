@@ -18,7 +18,7 @@ from ..catalogue.packages import by_project, wheel_name
 from ..catalogue.ranges import series
 from ..conda_api import prefixes
 from ..conda_api.installed import Installed, read_installed
-from ..environment import differences, revisions
+from ..environment import differences, overlays, revisions
 from ..environment.changes import Changes, plan_changes
 from ..environment.changing.target import TargetPrefix
 from ..environment.guard.pins import user_pins
@@ -67,13 +67,14 @@ class Environment:
         named: Collection[str] = (),
         damaged: Collection[str] = (),
         unwanted: Collection[str] = (),
-        located: Collection[Package] = (),
+        located: Collection[Package] | None = None,
     ) -> Applied:
         """Change the environment to what `make_plan` gives.
 
-        `located` has packages with nearer addresses than the plan's. The other arguments are those of `plan_changes`.
+        `located` is for a lock that is installed exactly. It has that lock's packages, with their nearest addresses.
+        The other arguments are those of `plan_changes`.
         """
-        nearer = {(package.manager, package.name): package for package in located}
+        nearer = {(package.manager, package.name): package for package in located or ()}
 
         def plan_and_changes() -> tuple[Plan, Changes]:
             plan = make_plan()
@@ -81,6 +82,11 @@ class Environment:
             plan = replace(plan, warnings=(*self.lock_warnings, *plan.warnings, *lost))
             to_install_again = {*damaged, *self.standing.damaged}
             index = self.planner.index
+            if located is None:
+                lock = overlays.with_harmless(
+                    plan.lock, self.installed, self.lock, index, {*named, *damaged, *unwanted}
+                )
+                plan = replace(plan, lock=lock)
             changes = plan_changes(plan.lock, self.installed, self.lock, index, named, to_install_again, unwanted)
             plan = plan.with_warnings(*_replaced_by_condas(self.installed, changes, self.target.prefix))
             add = tuple(nearer.get((package.manager, package.name), package) for package in changes.add)
@@ -191,7 +197,7 @@ def _replaced_by_condas(installed: Installed, changes: Changes, prefix: Path) ->
         wheel = installed.wheels.get(name)
         if package.name not in installed.hollow or not wheel or framework_of(name) or name in changes.own_builds:
             continue
-        if wheel.version != package.version:
+        if wheel.version != package.version and name not in {each.name for each in changes.added("pip")}:
             yield (
                 f"pip put {name} {wheel.version} over conda's, and conda's {package.version} comes back. "
                 f"If the channels have a newer one: conda gpu-update {prefixes.as_option(prefix)} {package.name}"

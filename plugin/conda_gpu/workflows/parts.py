@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 from ..catalogue import cuda
@@ -64,6 +65,13 @@ def companions(graph: Graph, frameworks: Iterable[Framework]) -> set[Node]:
 
 def compilers(graph: Graph) -> set[Node]:
     return {Node("conda", family.compiler) for family in cuda.families() if family.compiler} & graph.nodes
+
+
+@cache
+def cuda_anchors() -> frozenset[str]:
+    """Return the names of the packages whose versions are those of CUDA and cuDNN."""
+    wheels = (name for family in cuda.families() for name in (family.wheel_anchor, family.wheel_cudnn) if name)
+    return frozenset([*cuda.CUDA_PACKAGES, *cuda.CUDNN_PACKAGES, *wheels])
 
 
 def uses_gpu(nodes: Collection[Node], lock: Lock | None) -> bool:

@@ -194,9 +194,13 @@ def _own_wheels(standing: Standing, available: Available) -> list[str]:
     roots = (graph.leaves() & wheels) - {Node("pip", name) for name in _for_frameworks(lock)}
     roots |= {node for node in wheels - of_frameworks if installed.wheels[node.name].requested}
 
+    def lies_on_condas(node: Node) -> bool:
+        return any(each.manager == "conda" for each in graph.providers(node.name))
+
     def is_ordinary(node: Node) -> bool:
-        lies_on_condas = any(each.manager == "conda" for each in graph.providers(node.name))
-        return not (lies_on_condas or node in sources or framework_of(node.name) or node.name.startswith("nvidia-"))
+        return not (
+            lies_on_condas(node) or node in sources or framework_of(node.name) or node.name.startswith("nvidia-")
+        )
 
     found: set[str] = set()
     seen: set[Node] = set()
@@ -205,8 +209,9 @@ def _own_wheels(standing: Standing, available: Available) -> list[str]:
         names = {node.name for node in roots if is_ordinary(node)}
         at_hand = available(names)
         found |= at_hand
-        # The plan cannot hold the user's own build, so it must hold what that build needs.
-        roots = {node for name in names - at_hand for node in graph.needs(Node("pip", name))} & wheels - seen
+        # The solver sees neither the user's own build nor a wheel that lies on conda's, so it is told what they need.
+        unseen = {Node("pip", name) for name in names - at_hand} | set(filter(lies_on_condas, roots)) - of_frameworks
+        roots = {each for node in unseen for each in graph.needs(node)} & wheels - seen
     return sorted(found)
 
 

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from conda.models.records import PackageRecord
 
-from ..catalogue import cuda
 from ..catalogue.frameworks import Framework, framework_of, frameworks
 from ..catalogue.gpu_packages import bare_name, variant_names
 from ..catalogue.packages import project_name
@@ -34,9 +33,6 @@ from .standing import installed_companions
 from .update_reasons import UNCHANGED, explained
 
 _PYTHON = Node("conda", "python")
-#: The packages whose versions are those of CUDA and cuDNN.
-_RUNTIME_ANCHORS = {*cuda.CUDA_PACKAGES, *cuda.CUDNN_PACKAGES}
-_RUNTIME_ANCHORS |= {name for family in cuda.families() for name in (family.wheel_anchor, family.wheel_cudnn) if name}
 
 
 @dataclass(frozen=True)
@@ -181,7 +177,7 @@ class _Updater:
             if own and self._is_no_step_back(framework, newest):
                 companions = {name for each in framework.companions for name in each.names}
                 first |= own | {node for node in changed if node.name in companions}
-                first |= {node for node in changed if node in self._support or node.name in _RUNTIME_ANCHORS}
+                first |= {node for node in changed if node in self._support or node.name in parts.cuda_anchors()}
         return first
 
     def _is_no_step_back(self, framework: Framework, newest: Lock) -> bool:

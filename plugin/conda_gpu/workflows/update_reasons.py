@@ -15,6 +15,7 @@ from ..explain.reasons import Reason
 from ..model import Package
 from ..solver.problem import Preferred, Problem
 from .existing import Environment
+from .parts import cuda_anchors
 from .planning import Plan
 
 UNCHANGED = "as installed"
@@ -47,8 +48,8 @@ def explained(
 
 
 def _other_packages(plan: Plan, subjects: Collection[Node]) -> list[Package]:
-    """Return the planned packages that are subjects and no frameworks. A companion may have changed its manager."""
-    names = {node.name for node in subjects if not framework_of(node.name)}
+    """Return the planned packages that are subjects, except the stack. A companion may have changed its manager."""
+    names = {node.name for node in subjects if not framework_of(node.name)} - cuda_anchors()
     by_name = {package.name: package for package in plan.lock.packages if package.name in names}
     by_name |= {each.name: each for each in plan.lock.packages if Node(each.manager, each.name) in subjects}
     return [by_name[name] for name in sorted(names & by_name.keys())]
