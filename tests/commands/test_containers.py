@@ -142,6 +142,14 @@ def test_local_sources_and_wheels_are_copied_from_a_context_that_holds_them(cond
     assert '"../../my code/own"' in (conda.home / "deploy/image/container-linux-64.lock.yml").read_text()
 
 
+def test_exporting_into_a_project_does_not_change_what_its_lock_says_of_it(conda):
+    local_project(conda.home / "own")
+    export(conda, "tensorflow", "--pip", "./own", *RTX_3060, folder="own/image")
+    first = (conda.home / "conda-lock.yml").read_bytes()
+    export(conda, "tensorflow", "--pip", "./own", *RTX_3060, "--update", folder="own/image")
+    assert (conda.home / "conda-lock.yml").read_bytes() == first
+
+
 def test_a_path_that_a_builder_would_expand_gets_a_warning_and_no_container(conda):
     local_project(conda.home / "{{ own }}")
     (conda.home / "requirements.txt").write_text('-e "./{{ own }}"\n')

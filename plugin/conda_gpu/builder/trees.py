@@ -54,8 +54,14 @@ def hashes(folder: Path) -> dict[str, bytes]:
             if not is_binary(path):
                 size = path.stat().st_size
                 content = path.read_bytes() if size <= _MAX_HASHED_BYTES else b"%d" % size
-                found[path.relative_to(folder).as_posix()] = hashlib.sha256(content).digest()
+                if not _is_export(path, content):
+                    found[path.relative_to(folder).as_posix()] = hashlib.sha256(content).digest()
     return found
+
+
+def _is_export(path: Path, content: bytes) -> bool:
+    """Say whether a file came of locking the project, or is its image. It would change the hash that the lock holds."""
+    return content.startswith(b"# Written by conda-gpu") or path.match("conda_gpu-*.whl") or path.suffix == ".sif"
 
 
 def digest(files: Mapping[str, bytes]) -> str:
