@@ -56,7 +56,7 @@ def advice(lock: Lock, solved: ProjectOutcome) -> Iterator[str]:
     if held := _held_back_by_date(lock, solved):
         yield (
             f"Taken from the time of the framework, since the files allow it: {', '.join(held)}. "
-            "To get the newer one, name it with --pip."
+            "A newer one fits by what it declares. To get it, name it with --pip."
         )
 
 
