@@ -44,6 +44,12 @@ def wheels(tmp_path_factory):
         library = compiled(folder / version / "_C.so", source, "75 80", [folder / torch / "libtorch_cuda.so"])
         files = {"ops/__init__.py": "", "ops/_C.so": library}
         make_wheel(index, "ops", version, requires=["torch"], files=files, tag=TAG, uploaded=month(RELEASES[torch] + 1))
+    for number, torch in enumerate(["2.96.0", *["2.99.0"] * 10]):
+        function = f"aoti_torch_{RELEASES[torch]}"
+        source = f"void {function}(void); void run(void) {{ {function}(); }}"
+        library = compiled(folder / "busy/_C.so", source, "75 80", [folder / torch / "libtorch_cuda.so"])
+        files = {"busy/__init__.py": "", "busy/_C.so": library}
+        make_wheel(index, "busy", f"{number}.0", files=files, tag=TAG, uploaded=month(RELEASES[torch] + 1))
     module = compiled(folder / "_old.so", 'const char text[] = "module compiled against ABI version 0x%x";')
     make_wheel(index, "oldarrays", "1.0", requires=["numpy"], files={"oldarrays/_old.so": module}, tag=TAG)
     return index
@@ -81,6 +87,12 @@ def test_an_extension_follows_a_pinned_framework_when_it_is_made_and_when_it_is_
         "2.97.0",
         "2.0",
     ]
+
+
+def test_an_extension_with_many_later_releases_goes_straight_to_the_frameworks_time(cold_conda, index_of):
+    done = cold_conda.create("pytorch=2.96", "--pip", "busy", PIP_EXTRA_INDEX_URL=index_of.url)
+    assert chosen(done, "busy") == ["0.0"]
+    assert [name.split("-")[1] for name in index_of.downloads if name.startswith("busy-")] == ["10.0", "0.0"]
 
 
 def test_a_pair_that_cannot_link_is_refused_with_one_that_can_and_nothing_is_linked(conda, index_of):

@@ -40,6 +40,8 @@ GPU_PACKAGES = _DATA.for_the_gpu
 PYTHONS_WITHOUT_LIBPYTHON = _DATA.libpython_apart
 EMBED_PYTHON = _DATA.embed_python
 TOOLKIT_NAMES = _DATA.toolkit_names
+#: The range of NumPy that a module for NumPy 1 loads with.
+NUMPY_1 = "<2"
 
 
 def wheel_name(conda_name: str) -> str:

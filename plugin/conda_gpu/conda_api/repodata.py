@@ -63,7 +63,7 @@ class Subdir:
         self._data = copy(self._shared_data)
         #: False if this conda lacks the private methods that we use. Only `records` works then.
         self.read_by_name = _has_private_api(self._data)
-        self.shards = _shard_index(self._data) if self.read_by_name else None
+        self.shards: Any = _shard_index(self._data) if self.read_by_name else None
         self.sharded = self.shards is not None
         #: One of its shards lists wheels, which only conda's own reader passes on.
         self.has_wheels = False

@@ -51,15 +51,7 @@ class Explanation:
         solution = self._solution
         for build in solution.builds:
             yield Reason(build.framework.name, build.full_version, self._why_build(build))
-        for item in gpu_items(self._problem):
-            yield Reason(item.name, self._version(item.name), "the newest GPU build for this CUDA")
-        for package in solution.packages:
-            if solution.runtime and package.facts and package.facts.modules:
-                yield Reason(package.name, package.version, self._why_gpu_wheel(package))
-        for item in self._request.of("other"):
-            variant = self._chosen.get(item.name) if item.variant else None
-            if variant and not (variant.facts and variant.facts.modules):
-                yield Reason(variant.name, variant.version, f"{item.text} for this CUDA")
+        yield from self._gpu_package_reasons()
         if solution.runtime:
             yield from self._runtime_reasons(solution.runtime)
         owners = {each.name: build for build in reversed(solution.builds) for each in build.framework.companions}
@@ -73,6 +65,17 @@ class Explanation:
             for cap in build.caps:
                 if capped := self._chosen.get(cap.requirement.name):
                     yield Reason(capped.name, capped.version, f"must be {cap.requirement.specifier}: {cap.why}")
+
+    def _gpu_package_reasons(self) -> Iterator[Reason]:
+        for item in gpu_items(self._problem):
+            yield Reason(item.name, self._version(item.name), "the newest GPU build for this CUDA")
+        for package in self._solution.packages:
+            if self._solution.runtime and package.facts and package.facts.modules:
+                yield Reason(package.name, package.version, self._why_gpu_wheel(package))
+        for item in self._request.of("other"):
+            variant = self._chosen.get(item.name) if item.variant else None
+            if variant and not (variant.facts and variant.facts.modules):
+                yield Reason(variant.name, variant.version, f"{item.text} for this CUDA")
 
     def advice(self) -> Iterator[str]:
         """Yield what did not fit in a row: why a framework is there, and how to get a newer release of it."""

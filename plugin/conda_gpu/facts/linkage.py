@@ -14,8 +14,6 @@ from ..scanner.symbols import constants_among, exported_among, imported_symbols
 #: The files of one package. Each name, which has `/` between its parts, maps to where the file is.
 Files = Mapping[str, Path]
 
-#: The range of NumPy that a module for NumPy 1 loads with.
-NUMPY_1 = "<2"
 #: The libraries in these folders are never loaded by a user's program.
 _UNUSED_FOLDER = re.compile(r"(^|/)(tests?|testdata|examples|stubs)/")
 #: The file name of a library that is not a Python module.

@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 
 from ..catalogue import cuda, packages
 from ..catalogue.frameworks import Build, applies
+from ..catalogue.packages import NUMPY_1
 from ..catalogue.ranges import ANY, NONE, contains, has_no_upper_bound, intersect, order, overlap
 from ..conflicts import (
     Conflict,
@@ -26,7 +27,6 @@ from ..conflicts import (
     NoVersionLeft,
 )
 from ..errors import Cause
-from ..facts.linkage import NUMPY_1
 from ..model import GpuFacts, Libraries, Manager, Package
 from ..wheels import Target, Wanted
 from . import prechecks

@@ -36,6 +36,8 @@ class Channels(Protocol):
 class Wheels(Protocol):
     """The wheel index. Any method raises Refusal if the index cannot be read."""
 
+    def __hash__(self) -> int: ...
+
     @property
     def constraints(self) -> Sequence[Requirement]:
         """The constraints in pip's own configuration."""

@@ -11,16 +11,17 @@ from packaging.specifiers import SpecifierSet
 from .. import fit
 from ..catalogue import cuda, packages
 from ..catalogue.frameworks import Framework
-from ..catalogue.ranges import ANY, contains, from_pep440, intersect, overlap, pythons_in, series
-from ..conflicts import BuiltForNumpy1, Conflict, ConflictError, WrongFramework, distance
+from ..catalogue.packages import NUMPY_1
+from ..catalogue.ranges import ANY, contains, from_pep440, intersect, pythons_in, series
+from ..conflicts import BuiltForNumpy1, Conflict, ConflictError, distance
 from ..errors import Cause
-from ..facts.linkage import NUMPY_1
 from ..facts.packages import row_facts, with_cublas_supplied
 from ..model import GpuFacts, Package
 from .anchors import anchors
 from .attempt import Attempt
 from .backends import Backends, OutOfSolves
 from .diagnosis import contradiction, hopeless_package, main_conflict
+from .extensions import framework_is_too_new, of_a_later_time
 from .gpu_specs import gpu_items
 from .gpu_wheels import best_versions, blaming
 from .implied import unfitted_frameworks, with_anchor, with_implied_frameworks
@@ -262,13 +263,14 @@ class _Search:
     def _learn(self, choice: Choice, package: Package, conflict: Conflict, solved: Sequence[Package]) -> Choice:
         """Change the runtime to suit a package, if that is possible. Otherwise exclude this version of the package."""
         assert package.facts
-        if _framework_is_too_new(conflict) and self._problem.preferred.wheels.get(package.name) != package.version:
+        if framework_is_too_new(conflict) and self._problem.preferred.wheels.get(package.name) != package.version:
             self._outdated[package.name] = package.facts  # An older release of the wheel would do no better.
             raise ConflictError(conflict)
         if conflict.cause is not Cause.WRONG_LIBRARY:
             unfit = _with_outer_packages(package, solved)
             if conflict.cause is not Cause.CONFLICT:  # A clash with this framework may not hold for the next.
                 self._unfit += [(each, conflict) for each in unfit]
+            unfit += of_a_later_time(self._problem, package, conflict, choice.python)
             return replace(choice, excluded=(*choice.excluded, *unfit))
         with_need = replace(choice, learned_needs=(*choice.learned_needs, package.facts), cuda=ANY)
         try:
@@ -276,13 +278,6 @@ class _Search:
         except ConflictError:
             return replace(choice, excluded=(*choice.excluded, package))
         return with_need
-
-
-def _framework_is_too_new(conflict: Conflict) -> bool:
-    detail = conflict.detail
-    if not isinstance(detail, WrongFramework) or detail.versions is None:
-        return False
-    return not overlap(detail.versions, f">={detail.build.version}")
 
 
 def _with_outer_packages(package: Package, solved: Sequence[Package]) -> list[Package]:

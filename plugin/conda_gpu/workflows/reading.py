@@ -10,11 +10,11 @@ from conda.models.match_spec import MatchSpec
 from .. import fit
 from ..catalogue.cuda import runtime_of
 from ..catalogue.gpu_packages import gpu_package
-from ..catalogue.packages import by_project
+from ..catalogue.packages import NUMPY_1, by_project
 from ..catalogue.ranges import contains
 from ..errors import Alternative, Cause, Refusal
 from ..facts.cache import FactsCache, Reading
-from ..facts.linkage import NUMPY_1, module_for_numpy_1
+from ..facts.linkage import module_for_numpy_1
 from ..facts.locks import facts_of_other, under_frameworks
 from ..facts.packages import is_gpu_project, is_nvidias, uses_cuda, with_cublas_supplied, with_metadata, with_row
 from ..facts.wheels import read_files

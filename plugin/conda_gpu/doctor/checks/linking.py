@@ -9,9 +9,10 @@ from packaging.requirements import Requirement
 
 from ... import fit
 from ...catalogue.gpu_packages import gpu_package
+from ...catalogue.packages import NUMPY_1
 from ...catalogue.ranges import contains, from_pep440
 from ...errors import Cause, Refusal
-from ...facts.linkage import NUMPY_1, Files, libraries_among, missing_symbols
+from ...facts.linkage import Files, libraries_among, missing_symbols
 from ...model import Finding, Severity
 from ..exam import Exam, Results
 from ..installed_frameworks import InstalledFramework
