@@ -31,6 +31,7 @@ def more(tmp_path_factory):
         make_wheel(folder / "wheels", "accelerate", version)
         make_wheel(folder / "wheels", "peft", version, requires=[f"accelerate>={version}"])
         make_wheel(folder / "wheels", "humanize", version)
+    channel.add("cpuonly", "2.0")
     channel.index()
     make_wheel(folder / "wheels", "rich", "3.0", files={"rich/__init__.py": ""})
     make_wheel(folder / "wheels", "libplot", "2.0.1", requires=["humanize"], files={"libplot/fixed.py": ""})
@@ -205,6 +206,32 @@ def test_an_environment_made_by_hand_is_updated_shrunk_and_put_back(conda):
     assert (changes(done), held_back(done)) == ({"humanize": ("1.0", "2.0")}, {"rich": "you asked for rich=1"})
     assert gpu(conda, "install", "--revision", "0").status == 0
     assert held(conda) == before
+
+
+def test_a_framework_that_pip_installed_is_updated_or_removed(conda):
+    assert conda("create", "-qy", "-n", "dl", f"python={PYTHON}", "pip", "numpy=2.2", "h5py", "protobuf").status == 0
+    pip(conda, "install", "tensorflow==2.20.0", "humanize==1.0")
+    removed = changes(gpu(conda, "remove", "tensorflow", "--gpu", "RTX 3060", "--dry-run"))
+    assert {name for name, (_, after) in removed.items() if not after} == {"tensorflow", "keras"}
+    done = gpu(conda, "update", "tensorflow", "--gpu", "RTX 3060")
+    assert (changes(done)["tensorflow"], "humanize" in changes(done)) == (("2.20.0", "2.22.0"), False)
+    assert any("also fitted to the GPU" in warning for warning in done.json["warnings"])
+    assert conda.python("dl", "import humanize, tensorflow; tensorflow.opened()").status == 0
+
+
+def test_removing_cpuonly_does_not_remove_pytorch(conda):
+    assert conda("create", "-qy", "-n", "dl", "pip", "pytorch=2.14", "cpuonly").status == 0
+    refused = gpu(conda, "remove", "cpuonly", "--gpu", "RTX 3060").json
+    assert (refused["cause"], "gpu-install" in refused["alternatives"][0]["note"]) == ("bad-input", True)
+
+
+@pytest.mark.parametrize("command", [["gpu-update"], ["gpu-remove", "plot"], ["gpu-install", "--revision", "0"]])
+def test_a_change_that_fails_its_check_leaves_no_trace(conda, command):
+    create_old(conda)
+    pip(conda, "install", "humanize==1.0")
+    before = conda.contents()
+    done = conda(*command, "-n", "dl", "--json")  # The miniature TensorFlow cannot train.
+    assert (done.status, done.json["rolled_back"], conda.contents()) == (1, True, before)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from ..catalogue import cuda
 from ..catalogue.frameworks import Framework, framework_of, frameworks
 from ..catalogue.packages import wheel_name
 from ..conda_api import prefixes
+from ..conda_api.dependencies import dependency_names
 from ..environment.graph import Graph, Node
 from ..errors import Alternative, Cause, Refusal, as_typed
 from ..model import Lock, Request
@@ -63,6 +64,7 @@ def _targets(names: Sequence[str], environment: Environment, graph: Graph, reque
     locked |= {Node("pip", each.name) for each in lock.deferred} if lock else set()
     targets = set()
     for name in names:
+        _check_is_no_switch(name, environment)
         found = graph.called(name) or (parts.compilers(graph) if name == "nvcc" else set())
         # conda's zstd is a library that Python needs, and the wheel zstd is another thing.
         if not framework_of(name):
@@ -72,6 +74,20 @@ def _targets(names: Sequence[str], environment: Environment, graph: Graph, reque
             raise parts.not_installed(name, graph, environment.target.prefix)
         targets |= found
     return targets
+
+
+def _check_is_no_switch(name: str, environment: Environment) -> None:
+    """Refuse a package such as cpuonly. People remove it to get the GPU build, and not to lose the framework."""
+    framework, record = framework_of(name), environment.installed.records.get(name)
+    if not (framework and record and name in framework.cpu_names):
+        return
+    if not any(framework_of(each) is framework or each == "python" for each in dependency_names(record)):
+        option = _option(environment)
+        ways = [
+            Alternative(f"To get the GPU build: conda gpu-install {option}"),
+            Alternative(f"To remove {framework.title}: conda gpu-remove {option} {framework.name}", (framework.name,)),
+        ]
+        raise Refusal(Cause.BAD_INPUT, f"{name} only makes conda choose {framework.title}'s CPU build.", ways)
 
 
 def _edited(request: Request, names: Sequence[str], targets: set[Node], *, cpu: bool) -> Request:
