@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from ..catalogue.frameworks import framework_of
+from ..catalogue.frameworks import Framework, framework_of
 from ..catalogue.gpu_packages import bare_name
 from ..catalogue.packages import by_project, is_another_project, project_name
 from ..catalogue.ranges import contains
@@ -51,21 +51,14 @@ def for_install(earlier: Request, new: Request, installed_companions: Sequence[R
     """
     new_items = parse(new).items
     moving = {item.framework for item in new_items if item.role == "framework"}
-
-    def moves(item: Item) -> bool:
-        if item.framework:
-            return item.framework in moving
-        return bool(moving) and item.role != "other"
-
-    kept = {_key(item): item for item in parse(earlier).items if not moves(item)}
+    kept = {_key(item): item for item in parse(earlier).items if not _moves(item, moving)}
     for item in parse(Request(tuple(installed_companions))).items:
         kept.setdefault(_key(item), item)
     for item in new_items:
         kept.pop(_key(item), None)
     entries = [item.entry for item in kept.values() if not (new.cpu and item.role in ("cuda", "cudnn"))]
     named = {item.project for item in new_items}
-    limits = parse(replace(earlier, entries=entries_of((), earlier.constraints))).items
-    constraints = [item.text for item in limits if item.name not in named and not moves(item)]
+    constraints = _remaining_constraints(earlier, named, moving)
     merged = replace(
         new,
         entries=tuple(entries),
@@ -76,6 +69,18 @@ def for_install(earlier: Request, new: Request, installed_companions: Sequence[R
         from_source=tuple(dict.fromkeys([*(n for n in earlier.from_source if n not in named), *new.from_source])),
     )
     return with_entries(merged, new.entries)
+
+
+def _moves(item: Item, moving: Collection[Framework | None]) -> bool:
+    """Tell whether an earlier entry gives way to the frameworks that are named again."""
+    if item.framework:
+        return item.framework in moving
+    return bool(moving) and item.role != "other"
+
+
+def _remaining_constraints(earlier: Request, named: Collection[str], moving: Collection[Framework | None]) -> list[str]:
+    limits = parse(replace(earlier, entries=entries_of((), earlier.constraints))).items
+    return [item.text for item in limits if item.name not in named and not _moves(item, moving)]
 
 
 def for_repair(request: Request, damaged: Collection[str], lock: Lock | None) -> Request:
