@@ -334,6 +334,8 @@ def test_every_reader_of_the_lock_sees_pips_work(conda):
     assert expected in rebuild(conda, "--gpu", "RTX 3060", "--dry-run")[0]
     assert expected in conda("gpu-lock", "-o", LOCK, "--check", "--json").json["message"]
     assert expected in conda("gpu-install", "-n", "dl", "--list-revisions").out
+    findings = conda("gpu-doctor", "-n", "dl", "--gpu", "RTX 3060", "--no-check", "--json").json["findings"]
+    assert "humanize 2.0 was added" in next(each["message"] for each in findings if each["cause"] == "lock-drift")
     assert conda("gpu-lock", "-n", "dl", "-o", "now-lock.yml").status == 0
     assert lockfile.loads((conda.home / "now-lock.yml").read_text(), "the lock")[0].request.pip == ("humanize",)
 

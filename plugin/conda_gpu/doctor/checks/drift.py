@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from ...conda_api.installed import read_installed
+from ...environment import differences
 from ...environment.guard.holds import conda_holds, pip_constraints
 from ...errors import Cause
 from ...model import Finding, Lock, Package
@@ -24,6 +26,7 @@ def check_drift(exam: Exam) -> Results:
             guarded_changes.append(change)
         elif change:
             other_changes.append(change)
+    other_changes += _additions(exam, lock)
     count = len(guarded_changes) + len(other_changes)
     yield f"{count} of {len(lock.packages)} packages have changed" if count else "every package is as locked"
     fix = f"Run `conda gpu-install {exam.subject.option}`. It keeps what fits, repairs the rest and updates the lock."
@@ -33,6 +36,13 @@ def check_drift(exam: Exam) -> Results:
     if other_changes:
         message = f"Other packages differ from the lock: {join_names(other_changes)}."
         yield Finding(Cause.LOCK_DRIFT, "info", message, fix)
+
+
+def _additions(exam: Exam, lock: Lock) -> list[str]:
+    """Describe the packages that are installed and that the lock does not have."""
+    if not exam.subject.is_conda:
+        return []
+    return [str(each) for each in differences.between(lock, read_installed(exam.subject.prefix)) if not each.locked]
 
 
 def _guarded_names(lock: Lock) -> set[str]:
