@@ -27,10 +27,16 @@ def reading_code() -> None:
             copy.parent.mkdir(exist_ok=True)
             shutil.copyfile(source, copy)
             size += copy.stat().st_size
-        start = time.perf_counter()
+        start = time.process_time()
         code = read_code([Path(name)])
-        seconds = time.perf_counter() - start
-    print_row("reading a project's code", f"{code.file_count:,} files, {size / 1e6:.0f} MB", seconds, None, 10)
+        seconds = time.process_time() - start
+    print_row(
+        "reading a project's code, in processor time",
+        f"{code.file_count:,} files, {size / 1e6:.0f} MB",
+        seconds,
+        None,
+        10,
+    )
 
 
 if __name__ == "__main__":
