@@ -162,6 +162,17 @@ def test_a_dry_run_fetches_no_address(plan, tmp_path, monkeypatch):
     assert any("does not fetch detectron2" in warning for warning in made.warnings)
 
 
+def test_an_old_python_gets_the_header_that_its_own_include(plan, projects, tmp_path):
+    folder = projects.write("fast", setup="ext_modules = []")
+    (folder / "fast.c").write_text("")
+    channel = Channel(tmp_path / "channel")
+    channel.add("libxcrypt", "4.4.36")
+    channels = [channel.index().url]
+    for release, expected in (("1.15", {"gxx", "libxcrypt"}), ("2.20", {"gxx"})):
+        made = plan(f"tensorflow={release}", folder, gpu="GTX 1080 Ti", channels=channels)
+        assert {each.name for each in made.lock.toolchain} == expected
+
+
 def test_windows_is_told_of_microsofts_compiler(plan, projects):
     folder = projects.write("fast", setup="ext_modules = []")
     (folder / "fast.c").write_text("")

@@ -55,6 +55,20 @@ def test_small_nvcc_build(prefix, tmp_path):
     check_build(prefix, "6.1", ["--pip", folder], "fill", "fill.*.so")
 
 
+def test_an_editable_c_extension_for_python_3_6_builds_with_condas_compiler(prefix, tmp_path):
+    setup = b"from setuptools import *; setup(name='tiny', version='1', ext_modules=[Extension('tiny', ['tiny.c'])])"
+    code = b"""#include <Python.h>
+        static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tiny", 0, -1};
+        PyMODINIT_FUNC PyInit_tiny(void) { return PyModule_Create(&definition); }"""
+    folder = Make.folder(tmp_path / "tiny", {"setup.py": setup, "tiny.c": code})
+    options = ["-p", prefix, "--cpu", "--no-check", "-y", "--override-channels", "-c", "conda-forge"]
+    (tmp_path / "requirements.txt").write_text("-e ./tiny")
+    command = [sys.executable, "-m", "conda", "gpu-create", "python=3.6", "-f", tmp_path / "requirements.txt", *options]
+    said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert (said.count("Building tiny"), (folder / "build").exists()) == (1, False), said
+    subprocess.run([prefix / "bin/python", "-c", "import tiny"], cwd="/", check=True)
+
+
 @pytest.mark.parametrize(
     ("name", "module", "binary"),
     [

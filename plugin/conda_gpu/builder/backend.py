@@ -30,6 +30,8 @@ class BuildEnvironment:
     variables: Mapping[str, str]
     #: The versions that a build's own requirements must leave in place, as PEP 508 requirements.
     held: Sequence[str]
+    #: Its Python may have a setuptools from before 2022, which looks for settings only in the home folder.
+    has_old_setuptools: bool
 
 
 def build_wheel(folder: Path, source: Source, environment: BuildEnvironment, scratch: Path, runner: Runner) -> Path:
@@ -40,9 +42,11 @@ def build_wheel(folder: Path, source: Source, environment: BuildEnvironment, scr
 
     scratch.mkdir()
     # setuptools would otherwise reuse the objects in the project's own build folder, which may be for another card.
-    config = scratch / "setuptools.cfg"
+    config = scratch / ".pydistutils.cfg"
     config.write_text(f"[build]\nbuild_base = {str(scratch / 'build').replace('%', '%%')}\n", encoding="utf-8")
     variables = {**environment.variables, "DIST_EXTRA_CONFIG": str(config)}
+    if environment.has_old_setuptools:
+        variables["HOME"] = str(scratch)
 
     def run(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
         runner.run(cmd, cwd, {**variables, **(extra_environ or {})})
@@ -51,7 +55,8 @@ def build_wheel(folder: Path, source: Source, environment: BuildEnvironment, scr
         needed = [text for text in requirements if not _is_held(text, environment.held)]
         if needed:
             (scratch / "held.txt").write_text("\n".join(environment.held), encoding="utf-8")
-            run([*environment.pip, "install", "-c", "held.txt", "--", *sorted(needed)], str(scratch))
+            command = [*environment.pip, "install", "-c", "held.txt", "--", *sorted(needed)]
+            runner.run(command, scratch, environment.variables)
 
     settings = _settings(source)
     try:

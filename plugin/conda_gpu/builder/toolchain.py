@@ -131,11 +131,14 @@ def _specs(lock: Lock, channels: CondaChannels, nvcc: str | None) -> list[str]:
     elif not windows and channels.matching("gxx"):
         specs.append("gxx")
     if any(spec.startswith("gxx") for spec in specs):
-        specs += filter(channels.matching, _sysroot(lock))
+        specs += filter(channels.matching, _system_headers(lock))
     return specs
 
 
-def _sysroot(lock: Lock) -> list[str]:
-    """Return the spec of glibc's headers. What is compiled against newer ones does not load on the machines."""
+def _system_headers(lock: Lock) -> list[str]:
+    """Return the specs of the system's headers. Code compiled against a newer glibc would not load."""
     glibc = min((machine.glibc for machine in lock.machines if machine.glibc), key=order, default=None)
-    return [f"sysroot_{lock.platform} <={glibc}"] if glibc else []
+    specs = [f"sysroot_{lock.platform} <={glibc}"] if glibc else []
+    if order(lock.python) < order("3.9"):
+        specs.append("libxcrypt")  # These Pythons' headers include crypt.h, which conda's glibc no longer has.
+    return specs

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
 import shutil
 import sys
 import zipfile
@@ -24,6 +25,7 @@ from ..builder.running import Runner
 from ..catalogue.cuda import runtime_of
 from ..catalogue.frameworks import framework_of
 from ..catalogue.packages import project_name
+from ..catalogue.ranges import order
 from ..conda_api.activated import activated, after_script
 from ..conda_api.compilers import Compilers, compilers_in
 from ..environment import locating, temporary
@@ -136,7 +138,12 @@ class Workshop:
         }
         held = [f"{name}=={each.version}" for name, each in frameworks.items()]
         chosen |= index_variables(self._index.settings, context.offline)
-        return BuildEnvironment(layout.python, pip_command(layout), chosen, held)
+        python = order(self._lock.python)
+        if compilers.host and python < order("3.10"):
+            # conda's older Pythons link with --sysroot=/, under which conda's compilers find no C library.
+            for name, compiler in (("LDSHARED", chosen["CC"]), ("LDCXXSHARED", chosen.get("CXX", "g++"))):
+                chosen.setdefault(name, f"{compiler} -pthread -shared -L{shlex.quote(str(layout.conda_libraries))}")
+        return BuildEnvironment(layout.python, pip_command(layout), chosen, held, python < order("3.8"))
 
     def _compilers(self, package: Package) -> Compilers:
         if self._lock.request.nvcc and not toolchain.uses_nvcc(package, self._lock):
