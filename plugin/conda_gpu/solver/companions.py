@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from conda.models.match_spec import MatchSpec
@@ -18,7 +19,7 @@ from ..conda_api.dependencies import name_in
 from ..conflicts import Conflict, ConflictError, NoCompanionBuild
 from ..errors import Cause
 from ..facts.packages import uses_cuda
-from ..model import Manager
+from ..model import Manager, Package
 from ..wheels import DistFile, Target, Wanted
 from .attempt import Attempt
 from .candidates import Candidate
@@ -26,16 +27,26 @@ from .problem import Problem
 
 
 def add_companions(
-    problem: Problem, attempt: Attempt, candidate: Candidate, target: Target, cutoff: datetime | None
+    problem: Problem,
+    attempt: Attempt,
+    candidate: Candidate,
+    target: Target,
+    cutoff: datetime | None,
+    dependencies: Mapping[str, str],
 ) -> None:
-    """Add a build's companions to an attempt. Their wheels prefer versions released before `cutoff`."""
+    """Add a build's companions to an attempt. Their wheels prefer versions released before `cutoff`.
+
+    `dependencies` has the companions that other packages require, each with its range.
+    """
     build = candidate.build
     for companion in build.framework.companions:
         request = problem.request.about(build.framework, companion)
         versions = build.release.companions.get(companion.name)
-        if not versions or not (request.of("companion") or companion.always):
+        is_required = companion.name in dependencies and not _resolver_matches(build)
+        if not versions or not (request.of("companion") or companion.always or is_required):
             continue
-        attempt.limit(packages.conda_names(companion.name), intersect(versions, request.versions("companion")))
+        versions = intersect(versions, request.versions("companion"), dependencies.get(companion.name, ANY))
+        attempt.limit(packages.conda_names(companion.name), versions)
         allowed = attempt.limits[companion.name]
         # Beside a framework's wheel, conda's companion would bring conda's own build of the framework.
         records = []
@@ -51,6 +62,29 @@ def add_companions(
         else:
             is_pinned = request.versions("companion") != ANY
             attempt.wanted.append(Wanted(_requirement(problem, companion.name, allowed), None if is_pinned else cutoff))
+
+
+def mismatched_companions(builds: Sequence[Build], solved: Sequence[Package]) -> list[str]:
+    """Return the compiled companions in a solve's result that may have been built for another build of the framework."""
+    by_name = packages.by_project(solved)
+    found = []
+    for build in builds:
+        for companion in build.framework.companions:
+            package = by_name.get(companion.name)
+            if not (package and companion.compiled and build.code) or _resolver_matches(build):
+                continue
+            if build.manager == "conda":
+                matches = package.manager == "conda" and uses_cuda(package)
+            else:
+                matches = package.version.endswith(f"+{build.local}")
+            if not matches:
+                found.append(companion.name)
+    return found
+
+
+def _resolver_matches(build: Build) -> bool:
+    """Say whether the wheel resolver finds a build's companions by itself. The index's usual wheels pin each other."""
+    return build.manager == "pip" and not build.local
 
 
 def _conda_build(

@@ -59,6 +59,8 @@ class Choice:
     excluded: tuple[Package, ...] = ()
     #: The GPU wheels that are expected, each with its allowed range.
     gpu_wheels: tuple[tuple[str, str], ...] = ()
+    #: The companions that an earlier solve brought in as dependencies, each with the range that was required.
+    companions: tuple[tuple[str, str], ...] = ()
     #: An earlier solve brought in a wheel that was built for NumPy 1.
     numpy_1: bool = False
     #: A GPU wheel may get a cuBLAS of another CUDA than the runtime.
@@ -82,7 +84,7 @@ def prepare(problem: Problem, choice: Choice) -> Attempt:
     if choice.runtime_manager:
         _add_runtime(problem, attempt, choice, choice.runtime_manager, target)
     for candidate, cutoff in zip(choice.candidates, cutoffs, strict=True):
-        add_companions(problem, attempt, candidate, target, cutoff)
+        add_companions(problem, attempt, candidate, target, cutoff, dict(choice.companions))
 
     prechecks.check_pins(problem, attempt, target)
     _add_requested_wheels(problem, attempt, target, _cutoff_for_dated_wheels(problem, choice.candidates, cutoffs))

@@ -20,6 +20,7 @@ from ..model import GpuFacts, Package
 from .anchors import anchors
 from .attempt import Attempt
 from .backends import Backends, OutOfSolves
+from .companions import mismatched_companions
 from .diagnosis import contradiction, hopeless_package, main_conflict
 from .extensions import framework_is_too_new, of_a_later_time
 from .gpu_specs import gpu_items
@@ -180,6 +181,8 @@ class _Search:
         #: The facts of the wheels whose newest release was built for an older framework than was tried.
         self._outdated: dict[str, GpuFacts] = {}
         self._for_numpy_1: list[tuple[Package, Conflict]] = []
+        #: The companions that other packages depend on.
+        self._companions: set[str] = set()
         self._gpu_wheels = dict(problem.gpu_wheels)
         if problem.anchor and problem.anchor.name in self._gpu_wheels:
             self._gpu_wheels[problem.anchor.name] = f"=={problem.anchor.version}"
@@ -190,7 +193,8 @@ class _Search:
             if conflict := fit.framework_conflict(facts, [candidate.build for candidate in choice.candidates]):
                 raise ConflictError(blaming(name, conflict))
         rejected = list(self._unfit)
-        choice = replace(choice, excluded=tuple(package for package, _ in rejected))
+        companions = tuple((name, ANY) for name in sorted(self._companions))
+        choice = replace(choice, excluded=tuple(package for package, _ in rejected), companions=companions)
         for _ in range(MAX_ROUNDS):
             choice = replace(choice, gpu_wheels=tuple(self._gpu_wheels.items()), numpy_1=bool(self._for_numpy_1))
             try:
@@ -201,6 +205,11 @@ class _Search:
             except ConflictError as error:
                 raise ConflictError(_root_cause(error.conflict, [*rejected, *self._for_numpy_1])) from None
             if (attempt.runtime and self._expect_gpu_wheels(solved)) or self._expect_numpy_1(solved):
+                continue
+            if new := set(mismatched_companions(attempt.builds, solved)) - self._companions:
+                self._companions |= new
+                ranges = [(name, _required_range(name, solved)) for name in sorted(new)]
+                choice = replace(choice, companions=(*choice.companions, *ranges))
                 continue
             found = self._judge(solved, attempt)
             unsupplied = _unsupplied(solved, choice, attempt)
@@ -226,8 +235,7 @@ class _Search:
         wheels = [package for package in solved if package.manager == "pip"]
         new = [each.name for each in wheels if each.name not in self._gpu_wheels and row_facts(each)]
         for name in new:
-            limits = [each.dependencies[name] for each in wheels if each.dependencies.get(name, "*") != "*"]
-            self._gpu_wheels[name] = intersect(*(from_pep440(SpecifierSet(limit)) for limit in limits))
+            self._gpu_wheels[name] = _required_range(name, solved)
         return bool(new)
 
     def _expect_numpy_1(self, solved: Sequence[Package]) -> bool:
@@ -278,6 +286,13 @@ class _Search:
         except ConflictError:
             return replace(choice, excluded=(*choice.excluded, package))
         return with_need
+
+
+def _required_range(name: str, solved: Sequence[Package]) -> str:
+    """Return the range of a project that the wheels in a solve's result allow."""
+    wheels = [package for package in solved if package.manager == "pip"]
+    limits = [each.dependencies[name] for each in wheels if each.dependencies.get(name, "*") != "*"]
+    return intersect(*(from_pep440(SpecifierSet(limit)) for limit in limits))
 
 
 def _with_outer_packages(package: Package, solved: Sequence[Package]) -> list[Package]:
