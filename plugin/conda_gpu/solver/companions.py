@@ -65,7 +65,7 @@ def add_companions(
 
 
 def mismatched_companions(builds: Sequence[Build], solved: Sequence[Package]) -> list[str]:
-    """Return the compiled companions in a solve's result that may have been built for another build of the framework."""
+    """Return the compiled companions in a solve's result that may be for another build of the framework."""
     by_name = packages.by_project(solved)
     found = []
     for build in builds:
