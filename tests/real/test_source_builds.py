@@ -69,6 +69,14 @@ def test_an_editable_c_extension_for_python_3_6_builds_with_condas_compiler(pref
     subprocess.run([prefix / "bin/python", "-c", "import tiny"], cwd="/", check=True)
 
 
+def test_an_editable_project_with_no_init_files_imports_as_it_did_with_setup_py_develop(prefix, tmp_path):
+    setup = b"from setuptools import *; setup(name='plain', version='1', packages=find_packages())"
+    folder = Make.folder(tmp_path / "plain", {"setup.py": setup, "taming/models.py": b""})
+    options = ["-p", prefix, "--cpu", "--no-check", "-y", "--override-channels", "-c", "conda-forge"]
+    subprocess.run([sys.executable, "-m", "conda", "gpu-create", "--pip", f"-e {folder}", *options], check=True)
+    subprocess.run([prefix / "bin/python", "-c", "import taming.models"], cwd="/", check=True)
+
+
 @pytest.mark.parametrize(
     ("name", "module", "binary"),
     [

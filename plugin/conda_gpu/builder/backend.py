@@ -43,7 +43,11 @@ def build_wheel(folder: Path, source: Source, environment: BuildEnvironment, scr
     scratch.mkdir()
     # setuptools would otherwise reuse the objects in the project's own build folder, which may be for another card.
     config = scratch / ".pydistutils.cfg"
-    config.write_text(f"[build]\nbuild_base = {str(scratch / 'build').replace('%', '%%')}\n", encoding="utf-8")
+    lines = ["[build]", f"build_base = {str(scratch / 'build').replace('%', '%%')}"]
+    if not (folder / "pyproject.toml").exists():
+        # Such a project was written for `setup.py develop`, which made its whole folder importable.
+        lines += ["[editable_wheel]", "mode = compat"]
+    config.write_text("\n".join(lines), encoding="utf-8")
     variables = {**environment.variables, "DIST_EXTRA_CONFIG": str(config)}
     if environment.has_old_setuptools:
         variables["HOME"] = str(scratch)
