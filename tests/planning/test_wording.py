@@ -4,6 +4,8 @@ import pytest
 
 from conda_gpu import conflicts
 from conda_gpu.catalogue.frameworks import frameworks
+from conda_gpu.catalogue.ranges import pythons_in
+from conda_gpu.errors import Cause
 from conda_gpu.explain import conflicts as wording
 from conda_gpu.explain import survey
 from conda_gpu.machine import choose_machines
@@ -65,7 +67,13 @@ def test_a_wheel_that_does_not_exist_is_not_advised(planner, name):
 def test_a_package_with_only_source_is_named_with_what_builds_it(planner):
     refusal = planner.refusal(pip=["docopt"])
     assert refusal.message == "docopt has no wheel for linux-64, only source code."
-    assert "-f" in refusal.alternatives[0].note
+    assert '--pip "docopt --no-binary :all:"' in refusal.alternatives[0].note
+
+
+@pytest.mark.parametrize(("versions", "words"), [(">=3.9", "3.9 and newer"), (">=3.9,<3.12", "3.9 to 3.11")])
+def test_the_pythons_of_a_package_are_given_without_ones_that_do_not_exist(versions, words):
+    conflict = conflicts.Conflict(Cause.CONFLICT, conflicts.NoBuildForPython("tool", pythons_in(versions)))
+    assert wording._words(conflict.detail, conflict).startswith(f"tool has builds for Python {words},")
 
 
 def test_a_refusal_says_that_tensorflow_was_not_asked_for_and_offers_a_request_without_it(planner):

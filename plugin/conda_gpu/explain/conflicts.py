@@ -9,7 +9,7 @@ from functools import singledispatch
 from .. import conflicts as c
 from ..catalogue.cuda import CUDA_PACKAGES, toolkits
 from ..catalogue.drivers import can_update
-from ..catalogue.ranges import ANY
+from ..catalogue.ranges import ANY, pythons_in
 from ..conflicts import Conflict
 from ..errors import Cause
 from ..model import Machine
@@ -377,7 +377,9 @@ def _(detail: c.IndexUnreadable, conflict: Conflict) -> str:
 def _(detail: c.NoBuildForPython, conflict: Conflict) -> str:
     if not detail.pythons:
         return f"{detail.spec} has no build for Python 3.5 or newer"
-    has = f"{detail.spec} has builds for Python {span(detail.pythons[::-1])}"
+    is_open_ended = pythons_in(ANY)[0] in detail.pythons
+    pythons = f"{detail.pythons[-1]} and newer" if is_open_ended else span(detail.pythons[::-1])
+    has = f"{detail.spec} has builds for Python {pythons}"
     for build in conflict.builds:
         if set(build.release.pythons).isdisjoint(detail.pythons):
             return f"{has}, and {build} needs Python {span(build.release.pythons[::-1])}"
