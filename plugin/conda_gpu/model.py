@@ -237,6 +237,8 @@ class GpuFacts:
     modules: tuple[str, ...] = ()
     #: A wheel's libraries that use CUDA, by their paths from site-packages.
     binaries: tuple[str, ...] = ()
+    #: One of its modules was built for NumPy 1, and fails to import beside NumPy 2.
+    needs_numpy_1: bool = False
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,12 @@ def test_the_guard_holds_what_a_wheel_needs_and_does_not_declare(monkeypatch):
     assert "numpy<2" in pip_constraints(lock)
 
 
+def test_the_guard_holds_numpy_1_for_a_wheel_that_no_row_knows():
+    lock = lock_with(gpu_wheel("fast", needs_numpy_1=True), Package("numpy", "1.26.4", "pip", ""))
+    assert {hold.name: hold.why for hold in conda_holds(lock)}["numpy"] == "fast 1.0 needs numpy <2"
+    assert "numpy<2" in pip_constraints(lock)
+
+
 @pytest.fixture
 def conda(channel_url, index, cache, tmp_path, monkeypatch):
     """An environment with a wheel that needs `slow`, in a world where einops replaces `slow`."""

@@ -82,6 +82,7 @@ class FactsRecord(_Model, frozen=True):
     defect: Line | None = None
     modules: tuple[Annotated[str, Meta(pattern=r"\A[A-Za-z_][A-Za-z0-9_.]*\Z")], ...] = ()
     binaries: tuple[Line, ...] = ()
+    needs_numpy_1: bool = False
 
 
 class SourceRecord(_Model, frozen=True):

@@ -98,7 +98,8 @@ class ReadPackages:
         self._readings |= found
         for package in packages:
             complete = with_row if package.manager == "pip" else with_metadata
-            self._facts[_key(package)] = complete(package, found[_key(package)].facts)
+            facts = complete(package, found[_key(package)].facts)
+            self._facts[_key(package)] = facts and replace(facts, needs_numpy_1=self.needs_numpy_1(package))
         numpy = by_project(lock.packages).get("numpy")
         if numpy and not contains(NUMPY_1, numpy.version) and any(map(self.needs_numpy_1, packages)):
             return True

@@ -150,10 +150,13 @@ def _wheel_holds(lock: Lock, wheel: Package) -> Iterator[Hold]:
 def _wheel_caps(lock: Lock, wheel: Package) -> Iterator[_PythonLimit]:
     """Yield the limits that a GPU wheel needs and does not declare, but none that contradicts what is installed."""
     release = _release_row(lock, wheel)
-    if not (release and release.caps):
+    caps = list(release.caps) if release else []
+    if wheel.facts and wheel.facts.needs_numpy_1:
+        caps.append(f"numpy{packages.NUMPY_1}")
+    if not caps:
         return
     installed = by_pip_name(lock)
-    for cap in map(Requirement, release.caps):
+    for cap in map(Requirement, caps):
         name = canonicalize_name(cap.name)
         versions = from_pep440(cap.specifier)
         if name in installed and contains(versions, installed[name].version.partition("+")[0]):
