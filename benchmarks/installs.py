@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import requests
 from bench import CONDA, FORGE, MACHINE, Bench, Cost, Workload, medians, print_row
 
 from conda_gpu import lockfile
@@ -97,8 +98,13 @@ def _write_answer(path: Path, folder: Path) -> None:
     folder.mkdir()
     for name, text in exports(lock).items():
         (folder / name).write_text(text)
-    packages = sorted(lock.packages, key=lambda package: -(package.size or 0))
-    (folder / "urls.txt").write_text("\n".join(package.url for package in packages))
+    urls = sorted((package.url for package in lock.packages), key=_download_size, reverse=True)
+    (folder / "urls.txt").write_text("\n".join(urls))
+
+
+def _download_size(url: str) -> int:
+    with requests.get(url, stream=True, timeout=60) as response:
+        return int(response.headers.get("Content-Length", 0))
 
 
 def _cold_and_warm(scratch: Path, install: Callable[[Bench, Path], Cost]) -> tuple[float, float]:

@@ -33,7 +33,8 @@ for command in plugin.conda_subcommands():
     command.configure_parser(argparse.ArgumentParser())
 list(plugin.conda_settings())
 for hook in plugin.conda_pre_commands():
-    hook.action("list")
+    if "list" in hook.run_for:
+        hook.action("list")
 print(time.perf_counter() - start)
 """
 

@@ -25,6 +25,9 @@ class CondaChannels:
     def names(self) -> tuple[str, ...]:
         return tuple(map(settings.channel_name, self.index.channels))
 
+    def prefetch(self, names: Sequence[str]) -> None:
+        self.index.prefetch(names)
+
     def matching(self, spec: MatchSpec | str) -> list[PackageRecord]:
         return self.index.matching(spec)
 

@@ -24,6 +24,9 @@ class Channels:
         fields = {"name": name, "version": version, "build": "cpython_0", "build_number": 0, "depends": list(depends)}
         self.records.append(PackageRecord(**fields, channel="https://example.org/memory", subdir="linux-64", url=url))
 
+    def prefetch(self, names):
+        pass
+
     def matching(self, spec):
         return [record for record in self.records if MatchSpec(spec).match(record)]
 

@@ -266,9 +266,9 @@ def _add_shared(problem: Problem, attempt: Attempt, target: Target, dependencies
     as_wheels |= {
         name for name, version in problem.preferred.wheels.items() if contains(limits.get(name, ANY), version)
     }
-    for name in (*packages.SHARED, *packages.SOURCE_ONLY):
-        if name not in dependencies or name in as_wheels:
-            continue
+    names = [name for name in (*packages.SHARED, *packages.SOURCE_ONLY) if name in dependencies - as_wheels]
+    problem.channels.prefetch(names)
+    for name in names:
         versions = limits.get(name, ANY)
         if not overlap(versions):
             raise ConflictError(Conflict(Cause.CONFLICT, NoVersionLeft(name, versions)))

@@ -21,6 +21,9 @@ class Channels(Protocol):
     @property
     def names(self) -> Sequence[str]: ...
 
+    def prefetch(self, names: Sequence[str]) -> None:
+        """Read the records of many names at once. On a sharded channel, each would otherwise take a round trip."""
+
     def matching(self, spec: MatchSpec | str) -> list[PackageRecord]: ...
 
     def solve(

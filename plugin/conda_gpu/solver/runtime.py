@@ -136,6 +136,7 @@ def _from_conda(problem: Problem, wanted: RuntimeNeeds) -> Iterator[Runtime]:
     for cuda in preferred_toolkits(problem, wanted.cuda):
         limits = _cuda_limits(cuda)
         specs = _conda_specs(problem, wanted, cuda)
+        problem.channels.prefetch([*(spec.name for spec in specs), "cudnn"])
         if not all(problem.installable(spec, limits) for spec in (*specs, *own_specs)):
             continue
         if not all(any(gpu_builds(problem, spec, cuda, limits)) for spec in on_gpu):

@@ -64,6 +64,7 @@ class Project:
     def __init__(self, name: str, listings: list[Listing]) -> None:
         self.name = name
         self._spellings: dict[Version, list[tuple[Listing, str]]] = {}
+        self._links: dict[Version, list[tuple[str, Link]]] = {}
         for listing in listings:
             for text in listing.uploads:
                 # Releases from before PEP 440 cannot be compared, so nothing can ask for them.
@@ -82,11 +83,19 @@ class Project:
         A file name is yielded only once, unless `namesakes` is set.
         """
         seen = set()
-        for listing, text in self._spellings.get(version, ()):
-            for link in map(Link._make, json.loads(listing.lines[text])):
-                if namesakes or link.filename not in seen:
-                    seen.add(link.filename)
-                    yield listing.base, link
+        for base, link in self._decoded(version):
+            if namesakes or link.filename not in seen:
+                seen.add(link.filename)
+                yield base, link
+
+    def _decoded(self, version: Version) -> list[tuple[str, Link]]:
+        if version not in self._links:
+            self._links[version] = [
+                (listing.base, Link._make(link))
+                for listing, text in self._spellings.get(version, ())
+                for link in json.loads(listing.lines[text])
+            ]
+        return self._links[version]
 
     def file(self, version: Version, base: str, link: Link) -> DistFile | None:
         """Return the file that a link names, or None if its address is malformed."""

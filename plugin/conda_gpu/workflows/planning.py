@@ -189,9 +189,12 @@ class Planner:
     def _read_ahead(self, problem: Problem) -> None:
         """Read the channels. The wheel index is asked about the likely frameworks meanwhile."""
         self.progress("Reading the channels and the wheel index")
+        names = ["python", "pip", *(spec.name for spec in problem.request.conda_specs("other"))]
         for framework in problem.request.frameworks or [default_framework()]:
+            names += [framework.conda_package, framework.conda_core]
             newest = framework.release_wheels(framework.releases[0], problem.platform)
             self.index.prefetch({build.distribution for build in newest if build.code})
+        problem.channels.prefetch(names)
         problem.channels.matching("python")
 
     def _report_solve(self, builds: Sequence[Build], runtime: Libraries, python: str) -> None:
