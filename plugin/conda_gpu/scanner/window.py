@@ -6,6 +6,8 @@ import io
 from typing import IO
 
 CHUNK = 2**20
+#: After a seek, the next bytes are often only a header before another seek.
+_FIRST_CHUNK = 2**16
 
 
 class Damaged(Exception):
@@ -23,6 +25,7 @@ class Window:
         # A member of an archive may claim to be seekable, but only reading it verifies its checksum.
         self._seek = seek
         self._chunk = chunk
+        self._next_chunk = chunk
         self._fetched = 0
 
     @property
@@ -52,12 +55,14 @@ class Window:
             self._stream.seek(target - self._fetched, io.SEEK_CUR)
             self.data = b""
             self._fetched = target
+            self._next_chunk = min(_FIRST_CHUNK, self._chunk)
         while self._fetched < target:
             self.data = self._read()
         self.offset = len(self.data) - (self._fetched - target)
 
     def _read(self) -> bytes:
-        data = self._stream.read(min(self._chunk, self.size - self._fetched))
+        data = self._stream.read(min(self._next_chunk, self.size - self._fetched))
+        self._next_chunk = min(2 * self._next_chunk, self._chunk)
         if not data:
             raise Damaged("it is cut short")
         self._fetched += len(data)
