@@ -87,3 +87,8 @@ def test_a_gpu_package_that_the_driver_rules_out_is_blamed_on_the_driver(planner
     refusal = planner.refusal("tensorflow xgboost", driver="470.256.02")
     assert (refusal.cause.value, refusal.message.split()[0]) == ("driver-too-old", "xgboost")
     assert "Python" not in refusal.message and "--cpu" not in str(refusal)
+
+
+def test_a_conda_package_for_another_cuda_than_the_frameworks_is_named(planner):
+    refusal = planner.refusal("pytorch=2.10 xgboost", "RTX 3060", "580.95.05")
+    assert "xgboost needs CUDA 12.6.*, and PyTorch 2.10.0 allows only CUDA 12.9" in refusal.message

@@ -17,6 +17,7 @@ from ..conflicts import (
     Conflict,
     ConflictError,
     NoSuchCudnn,
+    RuledOut,
     RuntimeNotShared,
     RuntimeUnavailable,
     distance,
@@ -25,7 +26,7 @@ from ..conflicts import (
 from ..errors import Cause
 from ..model import GpuFacts, Libraries, Machine, Manager
 from ..wheels import Target
-from .gpu_specs import gpu_builds, gpu_items
+from .gpu_specs import all_gpu_builds, gpu_builds, gpu_items
 from .problem import Problem, Runtime
 
 
@@ -231,6 +232,18 @@ def _with_tools(problem: Problem, wanted: RuntimeNeeds, runtime: Runtime) -> Run
     return runtime
 
 
+def _built_for_another_cuda(problem: Problem, toolkits: Sequence[str]) -> Conflict | None:
+    """Find a requested conda package that has GPU builds, but none for any of some CUDA versions."""
+    for item in gpu_items(problem):
+        assert item.spec
+        builds = all_gpu_builds(problem, item.spec)
+        if builds and not any(any(gpu_builds(problem, item.spec, cuda, _cuda_limits(cuda))) for cuda in toolkits):
+            needed = needs(builds[0][-1], *catalogue.CUDA_PACKAGES)
+            detail = RuledOut(item.text, catalogue.family(toolkits[-1]).anchor, " or ".join(toolkits), needed)
+            return Conflict(Cause.CONFLICT, detail, (item.project,))
+    return None
+
+
 def _why_none(problem: Problem, wanted: RuntimeNeeds, manager: Manager) -> Conflict:
     """Find out whether some runtime would have fitted, and where it can be had."""
     fitting = set()
@@ -244,6 +257,8 @@ def _why_none(problem: Problem, wanted: RuntimeNeeds, manager: Manager) -> Confl
                 fitting.add(cuda)
     if fitting:
         toolkits = tuple(sorted(fitting, key=order))
+        if manager == "conda" and (clash := _built_for_another_cuda(problem, toolkits)):
+            return clash
         channels = (name for cuda in toolkits for name in catalogue.channels_with(cuda))
         channel = next((name for name in channels if name not in problem.channels.names), None)
         return Conflict(Cause.NOT_IN_CHANNELS, RuntimeUnavailable(toolkits, wanted.cudnn, manager, channel))
