@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import threading
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -85,6 +85,21 @@ def of_other_commands(cache: Path) -> Iterator[set[str]]:
             else:
                 _delete(list_file)
         yield names
+
+
+@contextmanager
+def unpacking_alone(cache: Path, while_waiting: Callable[[], AbstractContextManager[object]]) -> Iterator[None]:
+    """Keep other commands from unpacking conda packages. Where the disk has no locks, go on without one."""
+    with ExitStack() as stack:
+        with suppress(*CANNOT_LOCK):
+            (cache / FOLDER).mkdir(parents=True, exist_ok=True)
+            lock = _file_lock(cache / FOLDER / "unpacking.lock")
+            try:
+                stack.enter_context(lock.acquire(timeout=1))
+            except TimeoutError:
+                with while_waiting():
+                    stack.enter_context(lock.acquire())
+        yield
 
 
 def _is_running(list_file: Path) -> bool:

@@ -6,12 +6,15 @@ import random
 import shutil
 import subprocess
 import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
 
 from conda_gpu.environment.cache.entries import measure
 from conda_gpu.wheels import sha256_of
+from support.mirror import serve_channel
 from support.sources import Projects
 from support.wheel_index import make_wheel, serve
 from support.world import INSTALLABLE, PYTHON
@@ -193,6 +196,24 @@ def test_a_running_command_keeps_its_files_and_a_killed_one_does_not(conda, tmp_
     (conda.cache / "conda-gpu/unpacked-v1/draft-left/new").mkdir(parents=True)
     assert conda("gpu-cache", "--prune", "--json").json["entries"] == []
     assert not list(conda.cache.glob("xgboost*"))
+
+
+def test_installs_at_the_same_time_fetch_each_conda_package_once(conda, world):
+    with serve_channel(world / "channel") as mirror, ThreadPoolExecutor(3) as pool:
+        conda.configure(channels=[f"{mirror.origin}/lab"])
+        list(pool.map(lambda name: create(conda, name, spawn=True), NAMES))
+    fetched = Counter(path for path, _ in mirror.requests if path.endswith(".tar.bz2"))
+    assert set(fetched.values()) == {1}
+
+
+def test_a_plan_leaves_alone_a_package_that_another_command_is_unpacking(conda, world):
+    archive = next((world / "channel/linux-64").glob("cudnn-*.tar.bz2"))
+    unfinished = conda.cache / archive.name.removesuffix(".tar.bz2") / "first-file"
+    unfinished.parent.mkdir(parents=True)
+    unfinished.touch()
+    shutil.copy(archive, conda.cache)
+    create(conda, "ash", "--dry-run", spawn=True)
+    assert list(unfinished.parent.iterdir()) == [unfinished]
 
 
 def as_released(conda, wheel):

@@ -11,7 +11,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout, suppress
 from dataclasses import dataclass, replace
-from itertools import chain
+from functools import partial
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -25,20 +26,21 @@ from conda.core.path_actions import LinkPathAction, PrefixPathAction, UnlinkPath
 from conda.core.prefix_data import PrefixData
 from conda.exceptions import CondaSignalInterrupt
 from conda.gateways.connection.download import download
-from conda.gateways.disk.read import compute_sum
+from conda.gateways.disk.read import compute_sum, read_repodata_json
 from conda.models.enums import LinkType
 from conda.models.match_spec import MatchSpec
 from conda.models.prefix_graph import PrefixGraph
 from conda.models.records import PackageCacheRecord, PackageRecord
 
+from .. import leases
 from ..errors import Alternative, Cause, Refusal
 from ..model import Package
 from ..scrubbing import scrubbed
 from ..storage import atomic_write
-from . import cache_users, downloaded
+from . import cache_users, downloaded, progress
 from .disk import is_large_binary
 from .records import to_package
-from .settings import channel_name, with_credentials
+from .settings import cache_dir_if_any, channel_name, with_credentials
 
 # conda tries a download once, and resumes an interrupted one when it is asked again.
 _ATTEMPTS = 4
@@ -47,8 +49,20 @@ _SCRIPT = re.compile(r"-(pre|post)-(un)?link\.(sh|bat)$")
 
 def cached(package: Package) -> PackageCacheRecord | None:
     """Return the unpacked copy of exactly this file in conda's caches, from whichever mirror, or None."""
-    spec = MatchSpec(name=package.name, version=f"=={package.version}", build=package.build, **_hashes(package))
-    return next((record for record in PackageCacheData.query_all(spec) if record.is_extracted), None)
+    # conda's own query would unpack again whatever another command is unpacking at this moment.
+    for cache, name in product(context.pkgs_dirs, {package.filename, package.url.rpartition("/")[2]}):
+        folder = Path(cache, downloaded.folder_name(name))
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            stated = read_repodata_json(str(folder))
+            places = {"package_tarball_full_path": str(Path(cache, stated["fn"])), "extracted_package_dir": str(folder)}
+            record = PackageCacheRecord.from_objects(stated, **places)
+            if record.is_extracted and _exactly(package).match(record):
+                return record
+    return None
+
+
+def _exactly(package: Package) -> MatchSpec:
+    return MatchSpec(name=package.name, version=f"=={package.version}", build=package.build, **_hashes(package))
 
 
 def fetch(packages: Sequence[Package]) -> list[Package]:
@@ -56,11 +70,29 @@ def fetch(packages: Sequence[Package]) -> list[Package]:
 
     Return the packages, with any hash that their channel did not state filled in.
     """
+    if not packages:
+        return []
     downloaded.lease(packages)
-    missing = _not_cached(packages)
-    with downloaded.marking(missing):
-        _download(missing)
-        return [_with_hashes(package) for package in packages]
+    with _alone_in_the_cache(packages):
+        missing = _not_cached(packages)
+        with downloaded.marking(missing):
+            _download(missing)
+            return [_with_hashes(package) for package in packages]
+
+
+@contextmanager
+def _alone_in_the_cache(packages: Sequence[Package]) -> Iterator[None]:
+    """Wait until no other command of ours unpacks a package, and have conda read its cache then.
+
+    conda deletes a folder before it unpacks into it, though another command may be linking from that folder.
+    """
+    cache = cache_dir_if_any()
+    waiting = partial(progress.spinner, "Waiting for the downloads of another conda-gpu command")
+    with leases.unpacking_alone(cache, waiting) if cache else nullcontext():
+        if not all(any(PackageCacheData.query_all(_exactly(package))) for package in packages):
+            PackageCacheData.clear()  # Another command may have fetched them since conda last looked.
+            PackageCacheData.get_all_extracted_entries()
+        yield
 
 
 def _download(packages: Sequence[Package]) -> None:
