@@ -15,6 +15,7 @@ import socketserver
 import sys
 import tempfile
 import threading
+import time
 import warnings
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -184,7 +185,8 @@ def _threads_awaited():
     try:
         yield
     finally:
-        for thread in set(threading.enumerate()) - before:
-            if thread.name.startswith("conda-gpu"):
-                thread.join(THREAD_SECONDS)
-                assert not thread.is_alive(), f"the command left the thread {thread.name} running"
+        deadline = time.monotonic() + THREAD_SECONDS
+        # One of these threads may be starting another, which cannot be joined yet.
+        while left := [each.name for each in set(threading.enumerate()) - before if each.name.startswith("conda-gpu")]:
+            assert time.monotonic() < deadline, f"the command left the threads {left} running"
+            time.sleep(0.002)
