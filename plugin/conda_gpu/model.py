@@ -222,6 +222,8 @@ class GpuFacts:
     ptx_is_optional: bool = False
     needs_ptxas: bool = False
     needs_libdevice: bool = False
+    #: It is built with NCCL's headers at hand, so it may link to NCCL.
+    needs_nccl: bool = False
     #: It compiles its kernels with NVRTC as the program runs.
     compiles_at_run_time: bool = False
     needs_avx: bool = False

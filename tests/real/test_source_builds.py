@@ -55,6 +55,14 @@ def test_small_nvcc_build(prefix, tmp_path):
     check_build(prefix, "6.1", ["--pip", folder], "fill", "fill.*.so")
 
 
+def test_a_build_that_links_to_nccl_gets_it(prefix, tmp_path):
+    kernel = f"#include <nccl.h>\n{KERNEL}\nint version(int *number) {{ return ncclGetVersion(number); }}"
+    cmake = f"{CMAKE}find_library(NCCL nccl REQUIRED)\ntarget_link_libraries(fill PRIVATE ${{NCCL}})"
+    files = {"fill.cu": kernel, "CMakeLists.txt": cmake, "pyproject.toml": PYPROJECT}
+    folder = Make.folder(tmp_path / "fill", {name: text.encode() for name, text in files.items()})
+    check_build(prefix, "6.1", ["--pip", folder], "fill", "fill.*.so")
+
+
 def test_an_editable_c_extension_for_python_3_6_builds_with_condas_compiler(prefix, tmp_path):
     setup = b"from setuptools import *; setup(name='tiny', version='1', ext_modules=[Extension('tiny', ['tiny.c'])])"
     code = b"""#include <Python.h>

@@ -24,6 +24,7 @@ def facts_of(package: Package, cuda: str = ANY) -> GpuFacts | None:
         title(package),
         "metadata",
         needs=Libraries(ANY if recipe.framework else cuda),
+        needs_nccl="nccl" in recipe.tools,
         # It is built against whichever build of the framework is there.
         built_for=BuiltFor(recipe.framework, ANY, links=False) if recipe.framework else None,
         modules=(package.name.replace("-", "_"),) if package.name[0].isalpha() else (),

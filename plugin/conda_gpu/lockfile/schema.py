@@ -73,6 +73,7 @@ class FactsRecord(_Model, frozen=True):
     ptx_is_optional: bool = False
     needs_ptxas: bool = False
     needs_libdevice: bool = False
+    needs_nccl: bool = False
     compiles_at_run_time: bool = False
     needs_avx: bool = False
     glibc: Version | None = None

@@ -210,7 +210,7 @@ def _versions(problem: Problem, name: str, versions: str, target: Target) -> Ite
 
 def _uses_nccl(problem: Problem, wanted: RuntimeNeeds) -> bool:
     # A framework that trains networks loads it to train on several cards. It exists only for Linux.
-    return bool(wanted.cudnn) and not problem.windows
+    return (bool(wanted.cudnn) or any(facts.needs_nccl for facts in wanted.packages)) and not problem.windows
 
 
 def _can_load(problem: Problem, cudnn: str) -> bool:

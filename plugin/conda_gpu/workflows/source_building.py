@@ -352,7 +352,9 @@ def _facts(package: Package, built: Built, unpacked: Unpacked) -> GpuFacts | Non
     if facts is None:
         return None
     binaries = tuple(name for name in facts.binaries if name not in outside)
-    return replace(facts, binaries=binaries, modules=facts.modules or wheel_files.top_level_modules(built.wheel)[:1])
+    modules = facts.modules or wheel_files.top_level_modules(built.wheel)[:1]
+    needs_nccl = bool(package.recipe and "nccl" in package.recipe.tools)
+    return replace(facts, binaries=binaries, modules=modules, needs_nccl=needs_nccl)
 
 
 def _in_build_order(sources: Sequence[Package]) -> list[Package]:
