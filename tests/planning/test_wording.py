@@ -8,7 +8,9 @@ from conda_gpu.catalogue.ranges import pythons_in
 from conda_gpu.errors import Cause
 from conda_gpu.explain import conflicts as wording
 from conda_gpu.explain import survey
+from conda_gpu.explain.warnings import of_kernel_compilers
 from conda_gpu.machine import choose_machines
+from conda_gpu.model import Capability, Driver, Gpu, Machine, Package
 
 
 def test_every_kind_of_conflict_has_words():
@@ -92,3 +94,11 @@ def test_a_gpu_package_that_the_driver_rules_out_is_blamed_on_the_driver(planner
 def test_a_conda_package_for_another_cuda_than_the_frameworks_is_named(planner):
     refusal = planner.refusal("pytorch=2.10 xgboost", "RTX 3060", "580.95.05")
     assert "xgboost needs CUDA 12.6.*, and PyTorch 2.10.0 allows only CUDA 12.9" in refusal.message
+
+
+@pytest.mark.parametrize(("card", "warned"), [("6.1", ["fused"]), ("8.6", [])])
+def test_a_package_that_depends_on_triton_is_named_on_a_card_that_triton_does_not_know(card, warned):
+    users = [Package(name, "1", "pip", "", dependencies={"triton": "*"}) for name in ("torch", "fused")]
+    machine = Machine("linux-64", Driver("580.95.05", "13.0"), (Gpu(card, Capability.parse(card)),))
+    said = of_kernel_compilers([*users, Package("triton", "3.6.0", "conda", "")], [machine])
+    assert [text.partition(" depends on triton, which cannot compile for")[0] for text in said] == warned

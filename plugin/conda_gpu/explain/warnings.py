@@ -9,11 +9,12 @@ from .. import fit
 from ..catalogue import packages
 from ..catalogue.cuda import runtime_of
 from ..catalogue.drivers import is_jetson
-from ..catalogue.frameworks import Build, rows_for
+from ..catalogue.frameworks import Build, framework_of, rows_for
 from ..catalogue.gpu_packages import gpu_package
 from ..catalogue.ranges import contains
+from ..conflicts import NoCode
 from ..errors import Cause
-from ..model import Lock, Machine
+from ..model import Lock, Machine, Package
 from ..solver.implied import unfitted_frameworks
 from ..solver.problem import Outcome, Problem, Solution
 from ..solver.pythons import Drawback, FeatureLost, Pythons
@@ -27,6 +28,7 @@ def of_solution(outcome: Outcome, solution: Solution) -> Iterator[str]:
         for build in solution.builds:
             yield from _of_build(problem, solution, build)
         yield from _of_other_packages(problem, solution)
+        yield from of_kernel_compilers(solution.packages, problem.machines)
     for drawback in Pythons(problem).drawbacks(solution.builds, solution.python):
         yield f"This environment has Python {solution.python}, and {drawback_clause(drawback)}."
     if problem.request.source.nvcc and problem.windows:
@@ -66,6 +68,26 @@ def of_ptx(build: Build, machines: Sequence[Machine]) -> Iterator[str]:
                     "That can take 30 minutes or more. The result is cached, so it happens once."
                 )
                 yield from build.framework.hints(machine, "jit")
+
+
+def of_kernel_compilers(planned: Sequence[Package], machines: Sequence[Machine]) -> Iterator[str]:
+    """Warn of each package that depends on a compiler, such as Triton, which does not know one of the cards.
+
+    That is no reason to refuse, because many of them use it only for a faster path.
+    """
+    for compiler in planned:
+        known = gpu_package(compiler.name)
+        row = known.release(compiler.version, machines[0].platform) if known and known.only_if_requested else None
+        if not (known and row):
+            continue
+        conflict = fit.conflict_on_any_runtime(known.facts(compiler.name, compiler.version, row, ()), machines)
+        users = [each.name for each in planned if compiler.name in each.dependencies and not framework_of(each.name)]
+        if conflict and isinstance(conflict.detail, NoCode):
+            for user in users:
+                yield (
+                    f"{user} depends on {compiler.name}, which cannot compile for {conflict.detail.gpu.label}. "
+                    "The kernels that it compiles that way will not run."
+                )
 
 
 def unsupported(problem: str) -> str:
