@@ -1,4 +1,4 @@
-"""Run conda, and print last how many seconds it spent reading binaries. Waiting for downloads does not count."""
+"""Run conda, and print last how many seconds it waited for the reading of binaries. Downloads do not count."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from functools import wraps
 
 from conda.cli import main
 
+from conda_gpu.environment import building
 from conda_gpu.workflows import apply
 from conda_gpu.workflows.package_files import PackageFiles
 from conda_gpu.workflows.reading import ReadPackages
@@ -33,6 +34,7 @@ if __name__ == "__main__":
     timed(ReadPackages, "read")
     timed(ReadPackages, "check_links")
     timed(PackageFiles, "_download", -1)
+    timed(building, "reading_ahead")
     timed(apply, "installed_conflicts")
     status = main(*sys.argv[1:])
     print(sum(seconds))

@@ -32,6 +32,7 @@ from .guard.holds import conda_holds
 from .layout import Layout
 from .linking import unlink_wheels
 from .pip import install_wheels, uninstall_wheels
+from .scanning import reading_ahead
 from .stubs import remove_stubs, write_stubs
 from .verdicts import Verdict
 from .wiring import TOOLKIT, wire
@@ -52,7 +53,8 @@ def build(
     with site.changing(ownership) as journal:
         if existed and not changes.in_place:
             clear(journal, ownership)
-        install_packages(journal, layout, fetched)
+        with reading_ahead(layout, fetched):
+            install_packages(journal, layout, fetched)
         checkouts.add(journal, fetched.checkouts)
         _wire(journal, layout, changes)
         brought_along = _install_sources(journal, layout, fetched)

@@ -17,13 +17,18 @@ from ..storage import Cache
 _THREADS = 4
 
 
+def scans_folder() -> Path | None:
+    cache = settings.cache_dir_if_any()
+    return cache / "scans-v1" if cache else None
+
+
 def scan_libraries(files: Sequence[Path]) -> list[LibraryCode]:
     """Scan the files, and return the libraries that a card must be able to run.
 
     A file that is no library is left out. The self-test finds out whether it was needed.
     """
-    folder = settings.cache_dir_if_any()
-    cache = Cache(folder / "scans-v1") if folder else None
+    folder = scans_folder()
+    cache = Cache(folder) if folder else None
     # Half of the time goes in waiting for the disk.
     with ThreadPoolExecutor(_THREADS) as pool:
         found = pool.map(partial(scan_cached, cache=cache), dict.fromkeys(path.resolve() for path in files))
