@@ -23,6 +23,7 @@ requirements:
     - pip
   run:
     - python >=${{ python_min }}
+    - backports.zstd >=1
     - conda >=25.7
     - conda-package-streaming >=0.9
     - chardet >=7.4.3

@@ -1,5 +1,6 @@
 """conda gpu-create --lockfile."""
 
+import random
 import re
 import shutil
 
@@ -7,6 +8,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from conda_gpu import lockfile
+from support.channel import Channel
 from support.mirror import serve_channel
 from support.real_conda import InProcessConda
 from support.wheel_index import serve
@@ -78,6 +80,36 @@ def test_a_wrong_hash_is_caught_in_a_download_too(conda, world):
         text = (conda.home / "conda-lock.yml").read_text()
         done = install(conda, re.sub(r"sha256: \w+", f"sha256: {'f' * 64}", text, count=1))
     assert (done.json["cause"], "sha256" in done.json["message"], conda.folders()) == ("download-failed", True, [])
+
+
+@pytest.mark.oldest
+def test_a_cut_package_is_resumed_though_a_lock_states_no_size(conda, tmp_path):
+    lab = Channel(tmp_path / "lab")
+    lab.add("weights", "1.0", files={"share/weights": random.Random(1).randbytes(8 << 20)})
+    with serve_channel(lab.index().folder) as mirror:
+        conda.configure(channels=[f"{mirror.origin}/lab", conda.channel])
+        conda("gpu-lock", "tensorflow", "weights", f"python={PYTHON}", "--gpu", "RTX 3060")
+        text = (conda.home / "conda-lock.yml").read_text()
+        # Each cut halves what is left, so this mirror never gets to the end.
+        mirror.cuts = 10**6
+        assert install(conda, text).json["cause"] == "download-failed"
+        resumed = [(path, start) for path, start in mirror.requests if start]
+        assert len(set(resumed)) > 4
+        mirror.cuts = 0
+        mirror.requests.clear()
+        done = install(conda, text)
+    assert done.status == 0, done
+    assert resumed[-1] in mirror.requests
+    assert not [*conda.cache.glob("*.partial"), *conda.cache.glob("*.tar.bz2")]
+
+
+@pytest.mark.parametrize("name", [".conda", "...conda", "conda-gpu.conda", "..%2Fa-1-0.conda", "cudnn-1-0.zip"])
+def test_an_address_that_names_no_package_deletes_nothing_in_the_cache(conda, text, name):
+    (conda.cache / "conda-gpu").mkdir(parents=True)
+    (conda.cache / "conda-gpu/mine").touch()
+    done = install(conda, re.sub(r"/cudnn-\S+\.tar\.bz2", f"/{name}", text))
+    assert (done.status, conda.folders(), (conda.cache / "conda-gpu/mine").exists()) == (1, [], True), done
+    assert done.json["cause"] == "bad-input"
 
 
 def test_a_truncated_lock_installs_nothing(conda, text):

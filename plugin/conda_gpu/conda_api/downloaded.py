@@ -59,20 +59,18 @@ def lease(packages: Sequence[Package]) -> None:
 
 
 @contextmanager
-def marking(packages: Sequence[Package]) -> Iterator[None]:
-    """Mark the packages that are downloaded inside the block, and delete their archives.
+def marking(package: Package) -> Iterator[None]:
+    """Mark a package that is downloaded inside the block, and delete its archive.
 
     A package is left alone if conda's cache had its archive or its folder before.
     """
-    names = [folder_name(package.filename) for package in packages]
-    new = [name for name in names if not archives(name) and (is_marked(name) or not (packages_dir() / name).exists())]
-    try:
-        yield
-    finally:
-        for name in new:
-            with suppress(*leases.CANNOT_LOCK):
-                _mark(name)
-                _discard_archives(name)
+    name = folder_name(package.filename)
+    is_new = not archives(name) and (is_marked(name) or not (packages_dir() / name).exists())
+    yield
+    if is_new:
+        with suppress(*leases.CANNOT_LOCK):
+            _mark(name)
+            _discard_archives(name)
 
 
 def is_marked(name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Downloads and links the conda packages of a lock."""
+"""Links the fetched conda packages of a lock."""
 
 from __future__ import annotations
 
@@ -6,152 +6,35 @@ import io
 import locale
 import os
 import re
-import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout, suppress
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain, product
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from conda import CondaError, CondaMultiError
 from conda.base.context import context
-from conda.common.path import url_to_path
 from conda.core.envs_manager import get_user_environments_txt_file
 from conda.core.link import PrefixSetup, UnlinkLinkTransaction
-from conda.core.package_cache_data import PackageCacheData, ProgressiveFetchExtract
 from conda.core.path_actions import LinkPathAction, PrefixPathAction, UnlinkPathAction
 from conda.core.prefix_data import PrefixData
 from conda.exceptions import CondaSignalInterrupt
-from conda.gateways.connection.download import download
-from conda.gateways.disk.read import compute_sum, read_repodata_json
 from conda.models.enums import LinkType
 from conda.models.match_spec import MatchSpec
 from conda.models.prefix_graph import PrefixGraph
-from conda.models.records import PackageCacheRecord, PackageRecord
+from conda.models.records import PackageRecord
 
-from .. import leases
 from ..errors import Alternative, Cause, Refusal
 from ..model import Package
 from ..scrubbing import scrubbed
-from ..storage import atomic_write
-from . import cache_users, downloaded, progress
+from . import cache_users
 from .disk import is_large_binary
-from .records import to_package
-from .settings import cache_dir_if_any, channel_name, with_credentials
+from .package_cache import fetched
+from .settings import channel_name
 
-# conda tries a download once, and resumes an interrupted one when it is asked again.
-_ATTEMPTS = 4
 _SCRIPT = re.compile(r"-(pre|post)-(un)?link\.(sh|bat)$")
-
-
-def cached(package: Package) -> PackageCacheRecord | None:
-    """Return the unpacked copy of exactly this file in conda's caches, from whichever mirror, or None."""
-    # conda's own query would unpack again whatever another command is unpacking at this moment.
-    for cache, name in product(context.pkgs_dirs, {package.filename, package.url.rpartition("/")[2]}):
-        folder = Path(cache, downloaded.folder_name(name))
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            stated = read_repodata_json(str(folder))
-            places = {"package_tarball_full_path": str(Path(cache, stated["fn"])), "extracted_package_dir": str(folder)}
-            record = PackageCacheRecord.from_objects(stated, **places)
-            if record.is_extracted and _exactly(package).match(record):
-                return record
-    return None
-
-
-def _exactly(package: Package) -> MatchSpec:
-    return MatchSpec(name=package.name, version=f"=={package.version}", build=package.build, **_hashes(package))
-
-
-def fetch(packages: Sequence[Package]) -> list[Package]:
-    """Download and unpack packages into conda's cache, checking their hashes.
-
-    Return the packages, with any hash that their channel did not state filled in.
-    """
-    if not packages:
-        return []
-    downloaded.lease(packages)
-    with _alone_in_the_cache(packages):
-        missing = _not_cached(packages)
-        with downloaded.marking(missing):
-            _download(missing)
-            return [_with_hashes(package) for package in packages]
-
-
-@contextmanager
-def _alone_in_the_cache(packages: Sequence[Package]) -> Iterator[None]:
-    """Wait until no other command of ours unpacks a package, and have conda read its cache then.
-
-    conda deletes a folder before it unpacks into it, though another command may be linking from that folder.
-    """
-    cache = cache_dir_if_any()
-    waiting = partial(progress.spinner, "Waiting for the downloads of another conda-gpu command")
-    with leases.unpacking_alone(cache, waiting) if cache else nullcontext():
-        if not all(any(PackageCacheData.query_all(_exactly(package))) for package in packages):
-            PackageCacheData.clear()  # Another command may have fetched them since conda last looked.
-            PackageCacheData.get_all_extracted_entries()
-        yield
-
-
-def _download(packages: Sequence[Package]) -> None:
-    failure = ""
-    missing = packages
-    for _ in range(_ATTEMPTS):
-        if not missing:
-            break
-        _check_offline(missing)
-        for package in missing:
-            _check_local(package)
-        # Start with the largest, so that it does not run alone at the end.
-        largest_first = sorted(missing, key=lambda package: -(package.size or 0))
-        try:
-            with _quiet():
-                ProgressiveFetchExtract([_spec(package) for package in largest_first]).execute()
-        except (CondaError, OSError) as error:
-            failure = _explain(error)
-        missing = _not_cached(packages)
-    if missing:
-        files = ", ".join(package.filename for package in missing)
-        again = Alternative("Run the command again: what has arrived is kept.")
-        raise Refusal(Cause.DOWNLOAD_FAILED, f"Could not download and unpack {files}.\n{failure}", [again])
-
-
-def _not_cached(packages: Sequence[Package]) -> list[Package]:
-    return [package for package in packages if not cached(package)]
-
-
-def _check_offline(missing: Sequence[Package]) -> None:
-    """Refuse to download anything while conda is offline."""
-    remote = [package.name for package in missing if not package.url.startswith("file:")]
-    if context.offline and remote:
-        message = f"Not in conda's cache: {', '.join(remote)}."
-        raise Refusal(Cause.DOWNLOAD_FAILED, message, [Alternative("Drop --offline.")])
-
-
-def save(package: Package, path: Path) -> Package:
-    """Put a package's archive at `path`, checking its hash. Return the package with both of its hashes."""
-    if not has_expected_hash(package, path):
-        downloaded.lease([package])
-        record = cached(package)
-        if record and record.is_fetched:
-            with atomic_write(path) as draft:
-                shutil.copyfile(record.package_tarball_full_path, draft)
-        elif context.offline and not package.url.startswith("file:"):
-            message = f"{package.filename} is not in conda's cache as an archive. An install keeps only its content."
-            raise Refusal(Cause.DOWNLOAD_FAILED, message, [Alternative("Drop --offline.")])
-    failure = ""
-    for _ in range(_ATTEMPTS):
-        if not has_expected_hash(package, path):
-            try:
-                path.unlink(missing_ok=True)
-                download(with_credentials(package.url), str(path), **_hashes(package))
-            except (CondaError, OSError) as error:
-                failure = _explain(error)
-                continue
-        return replace(package, md5=compute_sum(path, "md5"), sha256=compute_sum(path, "sha256"))
-    raise Refusal(Cause.DOWNLOAD_FAILED, f"Could not download {package.filename}.\n{failure}")
 
 
 @dataclass(frozen=True)
@@ -181,7 +64,7 @@ def link(
     `scratch` is a folder for temporary files, on the environment's disk.
     """
     # A package's own metadata may be out of date: the lock has its dependencies as the channel corrected them.
-    records = [PackageRecord.from_objects(_fetched(package), depends=package.depends) for package in packages]
+    records = [PackageRecord.from_objects(fetched(package), depends=package.depends) for package in packages]
     PrefixData._cache_.clear()
     leaving = [PrefixData(prefix).get(name) for name in unlink]
     setup = PrefixSetup(
@@ -217,14 +100,6 @@ def link(
     finally:
         sys.argv = arguments
     cache_users.register(prefix)
-
-
-def _fetched(package: Package) -> PackageCacheRecord:
-    record = cached(package)
-    if not record:
-        message = f"{package.filename} was removed from conda's cache while this command ran, as `conda clean` does."
-        raise Refusal(Cause.INSTALL_FAILED, message, [Alternative("Run the command again.")])
-    return record
 
 
 def _link_refusal(prefix: Path, failure: str) -> Refusal:
@@ -305,50 +180,6 @@ def _can_register(prefix: Path) -> bool:
         return str(prefix).encode().decode(encoding) == str(prefix)
     except UnicodeError:
         return False
-
-
-def _spec(package: Package) -> MatchSpec:
-    """Return the spec that downloads a package.
-
-    conda checks the sha256. The md5 is included so that conda does not read the file again to compute it.
-    """
-    md5 = {"md5": package.md5} if package.md5 else {}
-    return MatchSpec(with_credentials(package.url), **md5 | _hashes(package))
-
-
-def _hashes(package: Package) -> dict[str, str]:
-    """Return the strongest hash that is stated for a package, under its algorithm's name."""
-    if package.sha256:
-        return {"sha256": package.sha256}
-    return {"md5": package.md5} if package.md5 else {}
-
-
-def has_expected_hash(package: Package, path: Path) -> bool:
-    """Return whether the file exists and has the package's hash."""
-    return path.is_file() and all(compute_sum(path, kind) == value for kind, value in _hashes(package).items())
-
-
-def _check_local(package: Package) -> None:
-    """Refuse a local file that has the wrong hash.
-
-    conda checks only what it downloads. It records a file that it copies under whatever hash it was given.
-    """
-    path = Path(url_to_path(package.url)) if package.url.startswith("file:") else None
-    if path and path.is_file() and not has_expected_hash(package, path):
-        raise Refusal(Cause.DOWNLOAD_FAILED, f"{path} does not have the hash that is stated for it.")
-
-
-def _with_hashes(package: Package) -> Package:
-    """Fill in a fetched package's missing hashes and dependencies from conda's cache."""
-    record = _fetched(package)
-
-    def digest(kind: str) -> str | None:
-        known = getattr(package, kind) or record.get(kind, None)
-        return known or (compute_sum(record.package_tarball_full_path, kind) if record.is_fetched else None)
-
-    # A package from an @EXPLICIT file has no dependencies.
-    dependencies = package.dependencies or to_package(record).dependencies
-    return replace(package, md5=digest("md5"), sha256=digest("sha256"), dependencies=dependencies)
 
 
 def _quiet(*, silent: bool = False) -> redirect_stdout[io.StringIO] | nullcontext[None]:

@@ -19,6 +19,7 @@ from conda.models.records import PackageCacheRecord
 from ..errors import Cause, Refusal
 from ..scrubbing import without_credentials
 from ..storage import atomic_write
+from . import package_cache
 from .settings import cache_dir
 
 
@@ -29,7 +30,8 @@ def channel_of(address: str, platform: str) -> str:
     """
     url, digest = urldefrag(address)
     try:
-        record = _fetch(url, digest)
+        with package_cache.alone():
+            record = _fetch(url, digest)
         listed = json.loads(Path(record.extracted_package_dir, "info", "index.json").read_bytes())
         for kind in ("md5", "sha256"):
             listed[kind] = record.get(kind, None) or compute_sum(record.package_tarball_full_path, kind)
@@ -64,6 +66,8 @@ def _fetch(url: str, digest: str) -> PackageCacheRecord:
     spec = MatchSpec(url, **hashes)
     # With a hash, a copy from any mirror will do.
     wanted = MatchSpec(name=spec.name, **hashes) if hashes else MatchSpec(without_credentials(url))
+    if not _cached(wanted):
+        PackageCacheData.clear()  # Another command may have fetched it since conda last looked.
     record = _cached(wanted)
     if record:
         return record

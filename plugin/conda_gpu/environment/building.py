@@ -31,7 +31,7 @@ from .guard import pins, record
 from .guard.holds import conda_holds
 from .layout import Layout
 from .linking import unlink_wheels
-from .pip import install_wheels, uninstall_wheels
+from .pip import preparing_wheels, uninstall_wheels
 from .scanning import reading_ahead
 from .stubs import remove_stubs, write_stubs
 from .verdicts import Verdict
@@ -82,18 +82,19 @@ def install_packages(journal: Journal, layout: Layout, fetched: Fetched) -> None
                 stack.enter_context(journal.watching())
             yield
 
-    remove_stubs(journal)
-    uninstall_wheels(journal, layout, changes.uninstall)
-    conda = changes.added("conda")
-    history = _history(layout.lock)
-    installer.link(layout.prefix, conda, history, changes.unlink, around=journalled, scratch=journal.scratch)
-    with journal.writing([], edited=["conda-meta/history"]):
-        forget_specs(layout.prefix, wanted=[spec.name for spec in history])
     wheels = changes.added("pip")
-    if wheels:
-        unlink_wheels(journal, overlays.in_lock(layout.lock).keys() & {package.name for package in wheels})
-        with progress.spinner(f"Installing {len(wheels)} wheels"):
-            install_wheels(journal, layout, wheels, fetched.wheels)
+    with preparing_wheels(journal, layout, wheels, fetched.wheels) as install_wheels:
+        remove_stubs(journal)
+        uninstall_wheels(journal, layout, changes.uninstall)
+        conda = changes.added("conda")
+        history = _history(layout.lock)
+        installer.link(layout.prefix, conda, history, changes.unlink, around=journalled, scratch=journal.scratch)
+        with journal.writing([], edited=["conda-meta/history"]):
+            forget_specs(layout.prefix, wanted=[spec.name for spec in history])
+        if wheels:
+            unlink_wheels(journal, overlays.in_lock(layout.lock).keys() & {package.name for package in wheels})
+            with progress.spinner(f"Installing {len(wheels)} wheels"):
+                install_wheels()
     write_stubs(journal, layout)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..conda_api import installer, progress
+from ..conda_api import package_cache, progress
 from ..errors import Alternative, Cause, Refusal
 from ..model import Lock, Package
 from ..scrubbing import variables_in
@@ -49,7 +49,7 @@ def check_addresses(packages: Sequence[Package], index: WheelIndex) -> None:
 def _is_cached(package: Package, index: WheelIndex) -> bool:
     if package.is_direct_source:
         return True  # Planning or building fetches it.
-    return bool(installer.cached(package) if package.manager == "conda" else is_cached(index, package))
+    return bool(package_cache.cached(package) if package.manager == "conda" else is_cached(index, package))
 
 
 def fetch(lock: Lock, changes: Changes, index: WheelIndex) -> Fetched:
@@ -63,7 +63,7 @@ def fetch(lock: Lock, changes: Changes, index: WheelIndex) -> Fetched:
     check_addresses(changes.add, index)
     absent = [package for package in changes.added("pip") if not is_cached(index, package)]
     with unpacking(index, changes.added("pip")) as wait:
-        conda = installer.fetch(changes.added("conda"))
+        conda = package_cache.fetch(changes.added("conda"))
         with progress.download_bar("wheels", absent) as advance:
             files = wait(advance)
     wheels = [

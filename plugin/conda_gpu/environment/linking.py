@@ -10,11 +10,10 @@ import configparser
 import io
 import os
 import posixpath
-import shutil
-import sys
+import uuid
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -35,22 +34,53 @@ from ..conda_api.installed import project_of
 from ..errors import Cause, Refusal
 from ..model import Package
 from ..wheels import Member, Unpacked
-from .changing.files import Tree, parents
+from .changing.files import Tree, merge, parents
 from .changing.journal import Journal
 from .changing.ownership import dist_infos, wheel_record
+from .copying import Copy, copying
 from .layout import Layout
 
 
-def link_wheels(journal: Journal, layout: Layout, wheels: Iterable[tuple[Package, Unpacked]]) -> None:
-    """Install unpacked wheels. If two of them have the same file, the later wheel's is installed."""
-    files: dict[str, _Cached | _Generated] = {}
+@contextmanager
+def staging_wheels(
+    journal: Journal, layout: Layout, wheels: Sequence[tuple[Package, Unpacked]]
+) -> Iterator[Callable[[], None]]:
+    """Start to lay wheels out in a temporary folder, and yield a function that moves them into the environment.
+
+    If two of them have the same file, the later wheel's is installed.
+    """
+    site = layout.site_packages
+    by_place: dict[str, tuple[str, _Cached | _Generated]] = {}
     for package, wheel in wheels:
-        files |= _files_of(journal.tree, layout, package, wheel)
-    with journal.writing(files):
-        for folder in sorted(parents(files)):
-            Path(journal.tree.full(folder)).mkdir(exist_ok=True)
-        for path, file in files.items():
-            _put(file, journal.tree.full(path))
+        own = _files_of(journal.tree, layout, package, wheel)
+        by_place |= {os.path.normcase(path): (path, file) for path, file in own.items()}
+    files = dict(by_place.values())
+    stage = Tree(journal.scratch / uuid.uuid4().hex[:8])
+    may_link = not context.always_copy
+    copies = [file.copy(stage.full(path), may_link) for path, file in files.items() if isinstance(file, _Cached)]
+
+    with ExitStack() as stack:
+        complete_copies = stack.enter_context(copying(copies))
+
+        def install() -> None:
+            if layout.site_packages != site:  # conda has installed a Python that names another folder.
+                stack.close()
+                link_wheels(journal, layout, wheels)
+            elif files:
+                complete_copies()
+                for path, file in files.items():
+                    if isinstance(file, _Generated):
+                        file.write(stage.full(path))
+                with journal.writing(files):
+                    merge(stage.full(""), journal.tree.full(""))
+
+        yield install
+
+
+def link_wheels(journal: Journal, layout: Layout, wheels: Sequence[tuple[Package, Unpacked]]) -> None:
+    """Install unpacked wheels at once."""
+    with staging_wheels(journal, layout, wheels) as install:
+        install()
 
 
 def unlink_wheels(journal: Journal, names: Iterable[str]) -> list[str]:
@@ -101,6 +131,12 @@ class _Generated:
     content: bytes
     executable: bool
 
+    def write(self, target: str) -> None:
+        Path(target).parent.mkdir(parents=True, exist_ok=True)
+        Path(target).unlink(missing_ok=True)  # Where names ignore case, a link into the cache may stand there.
+        with open(target, "xb", opener=partial(os.open, mode=0o777 if self.executable else 0o666)) as file:
+            file.write(self.content)
+
 
 @dataclass(frozen=True)
 class _Cached:
@@ -108,6 +144,10 @@ class _Cached:
 
     path: str
     member: Member
+
+    def copy(self, target: str, may_link: bool) -> Copy:
+        size = self.member.size
+        return Copy(self.path, target, size, self.member.executable, may_link and is_large_binary(target, size))
 
 
 class _Source(WheelSource):
@@ -170,34 +210,3 @@ class _Destination(SchemeDictionaryDestination):
 
     def _compile_bytecode(self, scheme: Scheme, record: RecordEntry) -> None:
         """Do nothing. Even with nothing to compile, `installer`'s own method takes longer than the linking."""
-
-
-def _put(file: _Cached | _Generated, target: str) -> None:
-    try:
-        _create(file, target)
-    except FileExistsError:  # The journal has a backup. It may be a link into a cache, so it is not written through.
-        Path(target).unlink()
-        _create(file, target)
-
-
-def _create(file: _Cached | _Generated, target: str) -> None:
-    if isinstance(file, _Cached) and is_large_binary(target, file.member.size) and not context.always_copy:
-        with suppress(OSError):  # The two may lie on different disks.
-            os.link(file.path, target)
-            return
-    executable = file.executable if isinstance(file, _Generated) else file.member.executable
-    with open(target, "xb", opener=partial(os.open, mode=0o777 if executable else 0o666)) as copy:
-        if isinstance(file, _Generated):
-            copy.write(file.content)
-        else:
-            _copy(file, copy)
-
-
-def _copy(file: _Cached, copy: BinaryIO) -> None:
-    with open(file.path, "rb", buffering=0) as source:  # noqa: PTH123  (There are tens of thousands.)
-        if sys.platform == "linux" and hasattr(os, "copy_file_range"):
-            # Btrfs, XFS and ZFS then share the blocks until one side is edited.
-            with suppress(OSError):
-                if os.copy_file_range(source.fileno(), copy.fileno(), file.member.size) == file.member.size:
-                    return
-        shutil.copyfileobj(source, copy)

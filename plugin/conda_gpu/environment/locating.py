@@ -10,7 +10,7 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from ..conda_api import installer, settings
+from ..conda_api import archives, package_cache, settings
 from ..conda_api.index import ChannelIndex
 from ..errors import Alternative, Cause, Refusal
 from ..model import Lock, Package
@@ -27,7 +27,9 @@ def locate_files(lock: Lock, beside: Path, index: WheelIndex) -> tuple[Package, 
     """
     found = []
     with settings.targeting(lock.platform, None, None):
-        absent = [p for p in lock.managed_by("conda") if not _place(beside, p).is_file() and not installer.cached(p)]
+        absent = [
+            p for p in lock.managed_by("conda") if not _place(beside, p).is_file() and not package_cache.cached(p)
+        ]
         on_channels = _on_channels(absent)
         target = Target(lock.platform, lock.python, lock.machines[0].glibc)
         index.prefetch(
@@ -52,7 +54,7 @@ def locate_files(lock: Lock, beside: Path, index: WheelIndex) -> tuple[Package, 
 def on_own_channels(packages: Sequence[Package], platform: str) -> list[Package]:
     """Return conda packages, each with its address on the configured channels if they have the same file."""
     with settings.targeting(platform, None, None):
-        found = _on_channels([package for package in packages if not installer.cached(package)])
+        found = _on_channels([package for package in packages if not package_cache.cached(package)])
     return [found.get(package.name, package) for package in packages]
 
 
@@ -75,12 +77,12 @@ def download_to_folder(lock: Lock, packages: Sequence[Package], folder: Path, in
         wheels, files = fetch_wheels([package for package in packages if package.manager == "pip"], index)
         for package in (*(each for each in packages if each.manager == "conda"), *wheels):
             place = _place(folder, package)
-            if place.exists() and not installer.has_expected_hash(package, place):
+            if place.exists() and not archives.has_expected_hash(package, place):
                 message = f"{place} exists, and is not the file that the lock names. It is left as it is."
                 raise Refusal(Cause.BAD_INPUT, message, [Alternative("Move it away, or name another folder.")])
             place.parent.mkdir(parents=True, exist_ok=True)
             if package.manager == "conda":
-                package = installer.save(package, place)
+                package = package_cache.save(package, place)
             elif not place.exists():
                 with atomic_write(place) as draft:
                     shutil.copyfile(files[package.name], draft)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import Cause, Refusal
@@ -13,7 +14,7 @@ from ..model import Package
 from ..wheels import Unpacked
 from .changing.journal import Journal
 from .layout import Layout
-from .linking import link_wheels, unlink_wheels
+from .linking import staging_wheels, unlink_wheels
 
 _OPTIONS = (
     "--no-deps",
@@ -36,10 +37,11 @@ runpy.run_module("pip", run_name="__main__", alter_sys=True)
 """
 
 
-def install_wheels(
+@contextmanager
+def preparing_wheels(
     journal: Journal, layout: Layout, packages: Sequence[Package], files: Mapping[str, Unpacked | Path]
-) -> None:
-    """Link the unpacked wheels, and have pip build the source packages."""
+) -> Iterator[Callable[[], None]]:
+    """Start to copy the unpacked wheels. Yield a function that installs them, and has pip build the source packages."""
     wheels = []
     lines = []
     for package in packages:
@@ -50,11 +52,16 @@ def install_wheels(
             # By name and not by path, or `pip freeze` would list the package as a file in our cache.
             lines += [f"--find-links {file.parent.as_uri()}"]
             lines += [f"{package.name}=={package.version} --hash=sha256:{package.sha256}"]
-    link_wheels(journal, layout, wheels)
-    # A source package is built last, with a setuptools that may itself be among the wheels.
-    if lines:
-        with journal.watching():
-            _pip(layout, "install", _OPTIONS, lines)
+    with staging_wheels(journal, layout, wheels) as install_staged:
+
+        def install() -> None:
+            install_staged()
+            # A source package is built last, with a setuptools that may itself be among the wheels.
+            if lines:
+                with journal.watching():
+                    _pip(layout, "install", _OPTIONS, lines)
+
+        yield install
 
 
 def uninstall_wheels(journal: Journal, layout: Layout, names: Sequence[str]) -> None:

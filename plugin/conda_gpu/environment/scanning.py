@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from .. import fit
 from ..catalogue import cuda, filenames
 from ..catalogue.frameworks import frameworks
-from ..conda_api import downloaded, installer
+from ..conda_api import downloaded, package_cache
 from ..conflicts import Conflict, HoldsNoGpuCode
 from ..errors import Cause
 from ..facts.binaries import library_facts, scan_libraries, scans_folder
@@ -63,6 +63,6 @@ def _large_files(fetched: Fetched) -> Iterator[tuple[Path, str]]:
         if isinstance(wheel, Unpacked):
             numbered = enumerate(wheel.members)
             yield from ((wheel.folder / str(number), each.name) for number, each in numbered if each.size >= _LARGE)
-    for record in filter(None, map(installer.cached, fetched.changes.added("conda"))):
+    for record in filter(None, map(package_cache.cached, fetched.changes.added("conda"))):
         folder = Path(record.extracted_package_dir)
         yield from ((folder / name, name) for name, size in downloaded.contents(folder).items() if size >= _LARGE)

@@ -12,7 +12,7 @@ from pathlib import Path
 from conda.base.context import context
 from conda.utils import human_bytes
 
-from ..conda_api import downloaded, installer, settings
+from ..conda_api import downloaded, installer, package_cache, settings
 from ..conda_api.disk import is_large_binary
 from ..errors import Alternative, Cause, Refusal
 from ..model import Package
@@ -104,7 +104,7 @@ def _passing_downloads(packages: Sequence[Package], index: WheelIndex) -> int:
 
     conda's archives stay until all of them are unpacked. Each wheel goes as soon as it is.
     """
-    conda = [each.size or 0 for each in packages if each.manager == "conda" and not installer.cached(each)]
+    conda = [each.size or 0 for each in packages if each.manager == "conda" and not package_cache.cached(each)]
     wheels = [each.size or 0 for each in packages if each.manager == "pip" and not is_cached(index, each)]
     return max([sum(conda), *wheels])
 

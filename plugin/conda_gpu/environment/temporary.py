@@ -8,7 +8,7 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
-from ..conda_api import installer, settings
+from ..conda_api import installer, package_cache, settings
 from ..model import Lock, Package
 from ..wheels import WheelIndex
 from .building import install_packages
@@ -18,7 +18,7 @@ from .changing.ownership import Ownership
 from .changing.target import TargetPrefix
 from .fetching import fetch
 from .layout import Layout
-from .pip import install_wheels
+from .pip import preparing_wheels
 
 
 def add_packages(prefix: Path, lock: Lock, packages: Sequence[Package], index: WheelIndex) -> Layout:
@@ -33,12 +33,12 @@ def add_packages(prefix: Path, lock: Lock, packages: Sequence[Package], index: W
 
 def add_wheels(layout: Layout, wheels: Sequence[Package], index: WheelIndex) -> None:
     files = fetch(replace(layout.lock, packages=()), Changes(tuple(wheels)), index).wheels
-    with _changing(layout.prefix) as journal:
-        install_wheels(journal, layout, wheels, files)
+    with _changing(layout.prefix) as journal, preparing_wheels(journal, layout, wheels, files) as install:
+        install()
 
 
 def add_toolchain(prefix: Path, packages: Sequence[Package]) -> None:
-    fetched = installer.fetch(packages)
+    fetched = package_cache.fetch(packages)
     with _unnoticed():
         installer.link(prefix, fetched, ())
 

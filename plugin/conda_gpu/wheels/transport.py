@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 #: Hashes and byte ranges refer to the file as stored.
 AS_STORED = {"Accept-Encoding": "identity"}
-_CHUNK = 64 * 1024
+_CHUNK = 256 * 1024
 _MAX_REDIRECTS = 10
 #: The longest Retry-After that is waited for.
 MAX_WAIT_SECONDS = 120

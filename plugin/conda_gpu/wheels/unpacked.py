@@ -37,9 +37,12 @@ MANIFEST = "manifest.json"
 #: The start of the name of a folder that a wheel is being unpacked into.
 DRAFT = "draft"
 _FAILURES: Any = (OSError, ValueError, EOFError, RuntimeError, BadZipFile, zlib.error, IsalError, csv.Error)
-_BLOCK = 1 << 20
-#: A zip entry's header ends in the lengths of the name and the extra field, which lie between it and the data.
-_LOCAL_HEADER = struct.Struct("<26xHH")
+_BLOCK = 1 << 19
+#: With a stated buffer size, opening a file takes fewer system calls. Each one makes other threads wait.
+_BUFFER = 4096
+#: A zip entry's header: its signature, and the lengths of the name and the extra field, which come before the data.
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
+_ENCRYPTED = 0x1
 #: A path that is absolute, has a drive or has a `..`.
 _OUTSIDE = re.compile(r"^([/\\]|\w:)|(^|[/\\])\.\.([/\\]|$)")
 
@@ -182,7 +185,7 @@ def _crc_of(path: Path) -> int:
 
 def _unpack(wheel: Path, folder: Path, stop: threading.Event) -> list[Member]:
     members: list[Member] = []
-    with zipfile.ZipFile(wheel) as archive, wheel.open("rb") as raw:
+    with zipfile.ZipFile(wheel) as archive, wheel.open("rb", _BLOCK) as raw:
         digests = _recorded_digests(archive)
         for entry in archive.infolist():
             if entry.is_dir():
@@ -190,15 +193,14 @@ def _unpack(wheel: Path, folder: Path, stop: threading.Event) -> list[Member]:
             if _OUTSIDE.search(entry.filename):
                 raise ValueError(f"its file {entry.filename!r} would lie outside the environment")
             executable = bool(entry.external_attr >> 16 & stat.S_IXUSR)
-            path = folder / str(len(members))
-            opener = partial(os.open, mode=0o777 if executable else 0o666)
-            with open(path, "wb", opener=opener) as copy:
+            path = f"{folder}{os.sep}{len(members)}"
+            with open(path, "wb", _BUFFER, opener=partial(os.open, mode=0o777 if executable else 0o666)) as copy:
                 for block in _blocks(archive, raw, entry):
                     if stop.is_set():
                         raise Stopped
                     copy.write(block)
             digest = digests.get(entry.filename, "")
-            mtime_ns = path.stat().st_mtime_ns
+            mtime_ns = os.stat(path).st_mtime_ns  # noqa: PTH116  (There are tens of thousands.)
             members.append(Member(entry.filename, digest, entry.file_size, executable, mtime_ns, entry.CRC))
     return members
 
@@ -219,13 +221,14 @@ def _blocks(archive: zipfile.ZipFile, raw: BinaryIO, entry: zipfile.ZipInfo) -> 
     That halves the time to unpack: 1.9 s of CPU against 4.2 s for cuBLAS 12.9 (816 MiB unpacked), and 2.3 s against
     4.6 s for torch 2.13+cpu (12,248 files).
     """
-    with archive.open(entry) as source:  # This checks the entry's header.
-        if entry.compress_type != zipfile.ZIP_DEFLATED:
-            yield from iter(partial(source.read, _BLOCK), b"")
-            return
     raw.seek(entry.header_offset)
-    name_length, extra_length = _LOCAL_HEADER.unpack(raw.read(_LOCAL_HEADER.size))
-    raw.seek(name_length + extra_length, os.SEEK_CUR)
+    signature, name_length, extra_length = _LOCAL_HEADER.unpack(raw.read(_LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size))
+    is_usual = signature == b"PK\3\4" and raw.read(name_length) == entry.orig_filename.encode()
+    if entry.compress_type != zipfile.ZIP_DEFLATED or entry.flag_bits & _ENCRYPTED or not is_usual:
+        with archive.open(entry) as source:
+            yield from iter(partial(source.read, _BLOCK), b"")
+        return
+    raw.read(extra_length)
     inflater = IgzipDecompressor()
     unread = entry.compress_size
     size = crc = 0

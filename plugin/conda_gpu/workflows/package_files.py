@@ -8,7 +8,7 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
-from ..conda_api import installer, progress
+from ..conda_api import package_cache, progress
 from ..environment.changes import Changes
 from ..environment.fetching import check_addresses
 from ..environment.layout import Layout
@@ -46,7 +46,7 @@ class PackageFiles:
         from_conda = [package for package in packages if package.manager == "conda"]
         absent = [package for package in wheels if not is_cached(self.index, package)]
         with unpacking(self.index, wheels) as wait:
-            from_conda = installer.fetch(from_conda)
+            from_conda = package_cache.fetch(from_conda)
             with progress.download_bar("wheels to read", absent) as advance:
                 unpacked = wait(advance)
         found: dict[tuple[str, str], Files] = {("conda", each.name): _extracted(each) for each in from_conda}
@@ -56,7 +56,7 @@ class PackageFiles:
 
 
 def _extracted(package: Package) -> Files:
-    record = installer.cached(package)
+    record = package_cache.cached(package)
     assert record
     folder = Path(record.extracted_package_dir)
     return _real_libraries({path.relative_to(folder).as_posix(): path for path in folder.rglob("*.*")})

@@ -106,6 +106,25 @@ def move(source: str, target: str) -> None:
     shutil.move(source, target)
 
 
+def merge(source: str, target: str) -> None:
+    """Move what is in one folder into another, replacing files. A folder that is new there moves in one piece."""
+    for name in os.listdir(source):
+        moving, place = os.path.join(source, name), os.path.join(target, name)
+        if not os.path.isdir(moving):
+            # What stands there may be a link into a cache, so it is not written through.
+            with suppress(FileNotFoundError):
+                os.unlink(place)
+            shutil.move(moving, place)
+            continue
+        if not os.path.lexists(place):
+            # This fails across disks, and on Windows while a virus scanner reads a file inside.
+            with suppress(OSError):
+                os.rename(moving, place)
+                continue
+        os.makedirs(place, exist_ok=True)
+        merge(moving, place)
+
+
 def same_file(first: str, second: str) -> bool:
     return os.path.samestat(os.lstat(first), os.lstat(second))
 

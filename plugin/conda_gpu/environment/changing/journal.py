@@ -15,7 +15,7 @@ import re
 import shutil
 import stat
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -94,10 +94,13 @@ class Journal:
         edited = list(edited)
         paths = [*paths, *edited]
         folders = parents(paths)
+        absent = {folder for folder in folders if not os.path.lexists(self.tree.full(folder))}
+        # Most paths of a new package lie in folders that do not exist yet, so there is nothing to look at.
+        possible = [path for path in paths if path.rpartition("/")[0] not in absent]
         # The step may delete a folder that stands where it puts a file, and a file that stands where it needs a folder.
-        in_the_way = self.tree.files(paths)
-        in_the_way += [folder for folder in folders if os.path.isfile(self.tree.full(folder))]
-        originals = self._new_originals([*paths, *in_the_way], never_kept=set(edited))
+        in_the_way = self.tree.files(possible)
+        in_the_way += [folder for folder in folders - absent if os.path.isfile(self.tree.full(folder))]
+        originals = self._new_originals([*paths, *in_the_way], never_kept=set(edited), absent=absent)
         self._record(Touching(originals, paths, [folder for folder in folders if not self.tree.is_folder(folder)]))
         for original in originals:
             self._back_up(original, edited=original.path in edited)
@@ -169,18 +172,21 @@ class Journal:
         if isinstance(event, Watching | Watched):
             self._watch = event if isinstance(event, Watching) else None
 
-    def _new_originals(self, paths: Iterable[str], never_kept: Iterable[str] = ()) -> list[Original]:
-        """Describe the paths that no earlier step has touched."""
+    def _new_originals(
+        self, paths: Iterable[str], never_kept: Container[str] = (), absent: Container[str] = ()
+    ) -> list[Original]:
+        """Describe the paths that no earlier step has touched. The `absent` folders are known not to exist."""
         originals = {}
         for path in paths:
-            if _key(path) in self._originals or _key(path) in originals:
+            key = _key(path)
+            if key in self._originals or key in originals:
                 continue
-            status = self.tree.status(path)
+            status = None if path.rpartition("/")[0] in absent else self.tree.status(path)
             if status and not stat.S_ISDIR(status.st_mode):
                 keep = path not in never_kept and not self._may_delete(path, self.tree.full(path))
-                originals[_key(path)] = Original(path, _signature(status), next(self._numbers), keep)
+                originals[key] = Original(path, _signature(status), next(self._numbers), keep)
             else:
-                originals[_key(path)] = Original(path)
+                originals[key] = Original(path)
         return list(originals.values())
 
     def _may_delete(self, path: str, file: str) -> bool:
