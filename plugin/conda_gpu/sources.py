@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 from conda.models.match_spec import MatchSpec
 from conda.models.records import PackageRecord
@@ -21,7 +21,7 @@ from .wheels import Target, Wanted, WheelIndex, resolve
 class CondaChannels:
     index: ChannelIndex
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(map(settings.channel_name, self.index.channels))
 

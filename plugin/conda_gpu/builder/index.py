@@ -22,7 +22,7 @@ from ..scrubbing import expand_scrubbed_variables, scrubbed
 from ..sources import IndexWheels
 from ..wheels import DistFile, Target, Wanted, WheelIndex
 from ..wheels.addresses import file_name, without_user
-from ..wheels.files import canonical, wheel_tag
+from ..wheels.files import canonical
 from ..wheels.listing import Listing, Project
 from ..wheels.pages import Link, Page
 from .reader import SourceReader
@@ -193,8 +193,8 @@ class BuildableIndex(WheelIndex):
         if (name, version) in self._platforms:
             return self._platforms[name, version]
         found = set()
-        for _, link in self._index.project(name).links(version):
-            python, _, platform = (wheel_tag(link.filename) or "--").split("-")
+        for tag in self._index.project(name).tags(version):
+            python, _, platform = tag.split("-")
             if "py3" not in python and "cp3" not in python:
                 continue
             if "linux" in platform and "musl" not in platform:

@@ -150,7 +150,9 @@ def fetch_shards(subdirs: Iterable[Subdir], names: Collection[str]) -> None:
     from conda.gateways.shards import RepodataSubset
 
     roots = {name for own in wanted.values() for name in own}
-    RepodataSubset([subdir.shards for subdir in wanted], repodata_version=3, depth=0).reachable(roots)
+    shards = [subdir.shards for subdir in wanted]
+    # conda names every dependency even at depth 0, and its own parser takes longer than reading the shards.
+    RepodataSubset(shards, spec_to_package_name=name_in, repodata_version=3, depth=0).reachable(roots)
     for subdir, own in wanted.items():
         for name in own:
             subdir.take_shard(name)

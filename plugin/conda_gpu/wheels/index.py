@@ -112,17 +112,10 @@ class WheelIndex:
 
         If several files have the same name, only the first is returned, unless `namesakes` is set.
         """
-        project = self.project(name)
         ranked = []
-        for base, link in project.links(version, namesakes=namesakes):
-            tag = wheel_tag(link.filename)
-            rank = target.rank(tag) if tag else None
-            if rank is None or not target.admits(link.requires_python):
-                continue
-            file = project.file(version, base, link)
-            if file:
-                requested = file.url in self._addresses or file.sha256 in self._hashes
-                ranked.append(((file.yanked, not requested, rank, -build_number(file.filename)), file))
+        for rank, file in self.project(name).suitable(version, target, namesakes=namesakes):
+            requested = file.url in self._addresses or file.sha256 in self._hashes
+            ranked.append(((file.yanked, not requested, rank, -build_number(file.filename)), file))
         return [file for _, file in sorted(ranked, key=lambda pair: pair[0])]
 
     def sdists(self, name: str, version: Version, target: Target) -> list[DistFile]:

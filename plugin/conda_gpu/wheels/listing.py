@@ -12,11 +12,13 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from urllib.parse import urljoin
 
+import msgspec
 from packaging.version import Version
 
 from .addresses import is_local
-from .files import DistFile, project_and_version
+from .files import DistFile, project_and_version, wheel_tag
 from .pages import Link, Page
+from .target import Target
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Listing:
         lines = {}
         for version, links in links_by_version.items():
             uploads[version] = min((link.uploaded for link in links if link.uploaded), default=None)
-            lines[version] = json.dumps(links, separators=(",", ":")).encode()
+            lines[version] = msgspec.json.encode(links)
         return cls(page.base, page.etag, uploads, lines)
 
     @classmethod
@@ -65,6 +67,8 @@ class Project:
         self.name = name
         self._spellings: dict[Version, list[tuple[Listing, str]]] = {}
         self._links: dict[Version, list[tuple[str, Link]]] = {}
+        self._suitable: dict[tuple[Version, Target, bool], list[tuple[int, DistFile]]] = {}
+        self._tags: dict[Version, set[str]] = {}
         for listing in listings:
             for text in listing.uploads:
                 # Releases from before PEP 440 cannot be compared, so nothing can ask for them.
@@ -88,12 +92,32 @@ class Project:
                 seen.add(link.filename)
                 yield base, link
 
+    def tags(self, version: Version) -> set[str]:
+        """Return the tags of the version's wheels, such as `py3-none-any`."""
+        if version not in self._tags:
+            self._tags[version] = set(filter(None, (wheel_tag(link.filename) for _, link in self._decoded(version))))
+        return self._tags[version]
+
+    def suitable(self, version: Version, target: Target, *, namesakes: bool) -> list[tuple[int, DistFile]]:
+        """Return the version's wheels that suit the target as far as the listing tells, each with its tag's rank."""
+        key = (version, target, namesakes)
+        if key not in self._suitable:
+            ranks = {tag: rank for tag in self.tags(version) if (rank := target.rank(tag)) is not None}
+            found = []
+            # Most versions that a search looks at have no wheel for its Python.
+            for base, link in self.links(version, namesakes=namesakes) if ranks else ():
+                tag = wheel_tag(link.filename)
+                if tag in ranks and target.admits(link.requires_python) and (file := self.file(version, base, link)):
+                    found.append((ranks[tag], file))
+            self._suitable[key] = found
+        return self._suitable[key]
+
     def _decoded(self, version: Version) -> list[tuple[str, Link]]:
         if version not in self._links:
             self._links[version] = [
                 (listing.base, Link._make(link))
                 for listing, text in self._spellings.get(version, ())
-                for link in json.loads(listing.lines[text])
+                for link in msgspec.json.decode(listing.lines[text])
             ]
         return self._links[version]
 

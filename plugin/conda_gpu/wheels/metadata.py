@@ -60,7 +60,9 @@ class MetadataReader:
         return None
 
     def _from_unpacked(self, file: DistFile) -> Metadata:
-        unpacked = self._store.unpacked.get(self._store.known_sha256(file))
+        sha256 = self._store.known_sha256(file)
+        # `get` takes a lease, which is slow, and most wheels of a first plan are not in the cache.
+        unpacked = self._store.unpacked.holds(sha256) and self._store.unpacked.get(sha256)
         if unpacked:
             for number, member in enumerate(unpacked.members):
                 if _is_metadata(member.name, file) and member.size <= MAX_METADATA_BYTES:

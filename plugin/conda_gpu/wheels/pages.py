@@ -8,6 +8,8 @@ from html.parser import HTMLParser
 from typing import Any, NamedTuple
 from urllib.parse import urljoin
 
+import msgspec
+
 from .addresses import file_name, without_user
 
 _DIGESTS = {"sha256": re.compile(r"[0-9a-fA-F]{64}"), "md5": re.compile(r"[0-9a-fA-F]{32}")}
@@ -45,36 +47,49 @@ class Page(NamedTuple):
         return json.dumps(self).encode()
 
 
+class _JsonFile(msgspec.Struct, rename="kebab", gc=False):
+    """A file in a JSON page. A value of the wrong type is dropped later, and does not spoil the page."""
+
+    url: str
+    hashes: Any = None
+    size: Any = None
+    upload_time: Any = None
+    requires_python: Any = None
+    yanked: Any = None
+    #: These two are true, false, or the hashes of the metadata file.
+    core_metadata: Any = msgspec.UNSET
+    dist_info_metadata: Any = None
+
+
+class _JsonPage(msgspec.Struct):
+    files: list[_JsonFile]
+
+
+_JSON_PAGE = msgspec.json.Decoder(_JsonPage)
+
+
 def parse_page(body: bytes, url: str) -> Page:
     """Parse a page in either format. Raise ValueError if it is in neither."""
     # Static mirrors get the content type wrong, so the body decides.
     text = body.decode("utf-8-sig", "replace").lstrip()
     try:
         if text.startswith("{"):
-            return Page(url, [_json_link(entry) for entry in json.loads(text)["files"]])
+            return Page(url, [_json_link(entry) for entry in _JSON_PAGE.decode(text).files])
         if text and "<" not in text:
             raise ValueError("no markup")
         parser = _AnchorParser()
         parser.feed(text)
         return Page(without_user(urljoin(url, parser.base or "")), parser.links)
-    except (KeyError, TypeError, AttributeError, AssertionError, RecursionError) as error:
+    except (KeyError, TypeError, AttributeError, AssertionError, RecursionError, msgspec.MsgspecError) as error:
         raise ValueError("unexpected structure") from error
 
 
-def _json_link(entry: dict[str, Any]) -> Link:
-    # The value is true, false, or the hashes of the metadata file.
-    metadata = entry.get("core-metadata", entry.get("dist-info-metadata"))
+def _json_link(file: _JsonFile) -> Link:
+    metadata = file.dist_info_metadata if file.core_metadata is msgspec.UNSET else file.core_metadata
     if not isinstance(metadata, dict):
         metadata = {} if metadata else None
-    return _link(
-        entry["url"],
-        entry.get("hashes") or {},
-        entry.get("size"),
-        entry.get("upload-time"),
-        entry.get("requires-python"),
-        entry.get("yanked") not in (None, False),
-        metadata,
-    )
+    yanked = file.yanked not in (None, False)
+    return _link(file.url, file.hashes or {}, file.size, file.upload_time, file.requires_python, yanked, metadata)
 
 
 class _AnchorParser(HTMLParser):

@@ -32,6 +32,7 @@ class Provider(AbstractProvider[Dependency, Candidate, Key]):
         self._direct = {root.key.name for root in roots}
         self._newest = {*_ALWAYS_NEWEST, *(root.key.name for root in roots if root.before is None)}
         self._prefetched: set[str] = set()
+        self._satisfied: dict[Dependency, Candidate] = {}
         #: The request's own requirements and the constraints, by name. They apply whoever depends on the package.
         #: The order of the request therefore does not matter.
         self.limits: dict[str, list[Requirement]] = {}
@@ -43,7 +44,13 @@ class Provider(AbstractProvider[Dependency, Candidate, Key]):
         return requirement_or_candidate.key
 
     def is_satisfied_by(self, requirement: Dependency, candidate: Candidate) -> bool:
-        return candidate.satisfies(requirement.requirement)
+        # resolvelib asks this of every requirement again after each choice.
+        if self._satisfied.get(requirement) is candidate:
+            return True
+        if not candidate.satisfies(requirement.requirement):
+            return False
+        self._satisfied[requirement] = candidate
+        return True
 
     def get_preference(
         self,
