@@ -6,6 +6,7 @@ import os
 import shutil
 import stat
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from conda_gpu import lockfile
 from conda_gpu.lockfile.exports import exports
 
 HERE = Path(__file__).parent
+SETTLING_SECONDS = 8
 # Reads every library under a folder as an install does. Its peak memory includes the import of conda.
 READ_ALL = """
 import pathlib, sys
@@ -50,7 +52,7 @@ def installs(scratch: Path, workload: Workload, uv: str) -> None:
     print_row("cold install, against micromamba + uv", title, cold, mamba_cold, 0.9)
     print_row("second from a lock, against micromamba + uv", title, locked, mamba_warm, 1.0)
     with Bench(scratch / "install") as bench:
-        os.sync()
+        _settle()
         limit = bench.run(sys.executable, HERE / "limit.py", answer / "urls.txt", bench.folder / "files")
     print_row("cold install, against the limit", title, cold, limit.seconds, 1.2)
     if "--pip" not in workload.specs:
@@ -65,7 +67,7 @@ def _ours(scratch: Path, workload: Workload, answer: Path) -> tuple[float, float
 
     def install(prefix: Path, *request: object) -> tuple[float, float]:
         """Return the seconds in all, and those of reading binaries."""
-        os.sync()
+        _settle()
         options = ["-qy", "-p", prefix, "--no-check", *FORGE, *MACHINE]
         cost = bench.run(sys.executable, HERE / "timed_reading.py", "gpu-create", *request, *options)
         return cost.seconds, float(cost.output.split()[-1])
@@ -110,12 +112,18 @@ def _download_size(url: str) -> int:
 def _cold_and_warm(scratch: Path, install: Callable[[Bench, Path], Cost]) -> tuple[float, float]:
     """Return the seconds that an install takes with empty caches, and then with full ones."""
     with Bench(scratch / "install") as bench:
-        os.sync()
+        _settle()
         cold = install(bench, bench.folder / "first")
         shutil.rmtree(bench.folder / "first")
-        os.sync()
+        _settle()
         warm = install(bench, bench.folder / "second")
     return cold.seconds, warm.seconds
+
+
+def _settle() -> None:
+    """Give every installer the same start. In a virtual machine, memory that was just freed is quicker to take."""
+    os.sync()
+    time.sleep(SETTLING_SECONDS)
 
 
 def _megabytes(prefix: Path, *, skip_links: bool = False) -> float:
