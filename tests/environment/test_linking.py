@@ -15,8 +15,9 @@ import pytest
 
 from conda_gpu.environment.changing.ownership import Ownership
 from conda_gpu.environment.changing.target import TargetPrefix
+from conda_gpu.environment.copying import MANY
 from conda_gpu.environment.layout import Layout
-from conda_gpu.environment.linking import link_wheels, unlink_wheels
+from conda_gpu.environment.linking import link_wheels, staging_wheels, unlink_wheels
 from conda_gpu.errors import Refusal
 from conda_gpu.model import Lock, Package
 from conda_gpu.wheels import sha256_of
@@ -143,6 +144,21 @@ def test_wheels_go_where_the_record_of_windows_python_3_15_says(tmp_path):
     assert (layout.prefix / "include/python/tool/tool.h").exists()
     assert unlink(layout, ["tool"]) == []
     assert list(layout.site_packages.iterdir()) == []
+
+
+def test_wheels_follow_a_python_that_is_installed_while_they_are_copied(tmp_path):
+    layout = layout_of(tmp_path / "dl")
+    layout.prefix.mkdir()
+    modules = {f"tool/part{number % 9}/m{number}.py": str(number) for number in range(MANY + 1)}
+    wheel = make_wheel(tmp_path, "tool", "1.0", files=modules)
+    unpacked = UnpackedWheels(tmp_path / "shelf").put(wheel, sha256_of(wheel), threading.Event())
+    wheels = [(Package("tool", "1.0", "pip", wheel.as_uri()), unpacked)]
+    with changing(layout) as journal, staging_wheels(journal, layout, wheels) as install:
+        record = {"version": "3.14.0", "python_site_packages_path": "lib/python3.14t/site-packages"}
+        (layout.prefix / "conda-meta/python-3.14.0-0.json").write_text(json.dumps(record))
+        install()
+    site = layout.prefix / "lib/python3.14t/site-packages"
+    assert {path.relative_to(site).as_posix(): path.read_text() for path in layout.prefix.rglob("m*.py")} == modules
 
 
 def test_on_another_disk_it_copies(install, monkeypatch):

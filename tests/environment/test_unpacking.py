@@ -68,6 +68,17 @@ def test_a_cut_archive_leaves_no_folder(archive, tmp_path, kept):
     assert not (tmp_path / "ours").exists()
 
 
+@pytest.mark.parametrize("index", [None, b"", b"[]", b"{}", b'{"name": 1}', b"\xff"])
+def test_a_package_with_no_usable_index_leaves_no_folder(tmp_path, index):
+    with tarfile.open(archive := tmp_path / "tool-1.0-0.tar.bz2", "w:bz2") as tar:
+        member = tarfile.TarInfo("info/other" if index is None else "info/index.json")
+        member.size = len(index or b"")
+        tar.addfile(member, io.BytesIO(index))
+    with pytest.raises(unpacking.FAILURES):
+        unpack(archive, tmp_path / "ours")
+    assert not (tmp_path / "ours").exists()
+
+
 def test_stopping_leaves_no_folder(archive, tmp_path):
     (stop := threading.Event()).set()
     with pytest.raises(KeyboardInterrupt):

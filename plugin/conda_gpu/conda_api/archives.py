@@ -34,9 +34,9 @@ def has_expected_hash(package: Package, path: Path) -> bool:
 
 
 def download(package: Package, path: Path, progress: Callable[[int, int], None] = lambda done, total: None) -> None:
-    """Replace `path` with the package's archive. `progress` gets the bytes so far and the total.
+    """Replace `path` with the package's archive. A cut download is resumed, also one of an earlier command.
 
-    A cut download is resumed, also if an earlier command began it.
+    `progress` gets the bytes so far and the total, which is 0 until it is known. It may raise to stop the download.
     """
     url = with_credentials(package.url)
     partial = partial_path(path)
@@ -48,6 +48,7 @@ def download(package: Package, path: Path, progress: Callable[[int, int], None] 
         progress(done, round(done / share) if share else 0)
 
     while True:
+        progress(_size(partial), 0)
         try:
             path.unlink(missing_ok=True)
             # conda resumes only if it is told the size, and a lock states none.

@@ -181,11 +181,14 @@ def _archive(package: Package, report: Callable[[int, int], None]) -> Iterator[P
 
 def _archive_on_disk(package: Package) -> Path | None:
     """Return an archive with the package's hash that needs no download: in one of conda's caches, or a local file."""
-    if archives.hashes(package):
+    is_local = package.url.startswith("file:")
+    # With no hash, an archive of the same name may be another file. It is taken only if nothing else can be had.
+    if archives.hashes(package) or (context.offline and not is_local):
         for cache in context.pkgs_dirs:
-            if archives.has_expected_hash(package, Path(cache, package.filename)):
-                return Path(cache, package.filename)
-    if not package.url.startswith("file:"):
+            with suppress(OSError):
+                if archives.has_expected_hash(package, Path(cache, package.filename)):
+                    return Path(cache, package.filename)
+    if not is_local:
         return None
     path = Path(url_to_path(package.url))
     try:

@@ -12,6 +12,7 @@ import sys
 import tarfile
 import threading
 import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -35,7 +36,10 @@ else:
     from backports import zstd
 
 #: What a damaged archive or a failing disk raises.
-FAILURES = (OSError, EOFError, ValueError, LookupError, tarfile.TarError, zipfile.BadZipFile, zstd.ZstdError)
+FAILURES = (
+    *(OSError, EOFError, ValueError, LookupError, TypeError, RuntimeError),
+    *(tarfile.TarError, zipfile.BadZipFile, zlib.error, zstd.ZstdError),
+)
 _BLOCK = 512 * 1024
 
 

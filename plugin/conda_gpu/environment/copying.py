@@ -134,4 +134,9 @@ def _end_with_parent() -> None:
 if __name__ == "__main__":
     listed = json.loads(sys.stdin.buffer.readline())
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    _copy_all(map(Copy._make, listed))
+    # An orderly exit could wait for that thread's read.
+    try:
+        _copy_all(map(Copy._make, listed))
+    except BaseException:
+        os._exit(1)
+    os._exit(0)
