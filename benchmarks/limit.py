@@ -20,6 +20,7 @@ from backports import zstd
 from isal.igzip_lib import IgzipDecompressor
 
 THREADS = 4
+SESSION = requests.Session()
 BLOCK = 256 * 1024
 #: A zip entry's header: its signature, flags, method, packed size, and the lengths of its name and its extra field.
 HEADER = struct.Struct("<4s2xHH8xI4xHH")
@@ -55,10 +56,13 @@ class Blocks(io.RawIOBase):
         return next(filter(None, self._blocks), b"")
 
 
-def decompressed(download: Download, decompressor: object) -> Iterator[bytes]:
+def decompressed(download: Download, decompressor: object, size: int) -> Iterator[bytes]:
+    """Yield an entry's content. Its packed `size` is 0 if the header does not state it."""
+    packed = stored(download, size) if size else iter(download.block, None)
     while not decompressor.eof:
-        yield decompressor.decompress(download.block() if decompressor.needs_input else b"", BLOCK)
-    download.unread = memoryview(decompressor.unused_data + download.unread)
+        yield decompressor.decompress(next(packed) if decompressor.needs_input else b"", BLOCK)
+    if not size:
+        download.unread = memoryview(decompressor.unused_data + download.unread)
 
 
 def stored(download: Download, size: int) -> Iterator[bytes]:
@@ -76,13 +80,15 @@ def unpack_zip(download: Download, folder: Path) -> None:
             return
         name, extra = download.read(name_length), download.read(extra_length)
         is_zip64 = extra.startswith(b"\1\0")
+        if is_zip64:
+            size = int.from_bytes(extra[12:20], "little")
         if method == ZIP_DEFLATED:
-            blocks = decompressed(download, IgzipDecompressor())
+            blocks = decompressed(download, IgzipDecompressor(), size)
         elif name.endswith(b".tar.zst"):
-            blocks = decompressed(download, zstd.ZstdDecompressor())
+            blocks = decompressed(download, zstd.ZstdDecompressor(), size)
             unpack_tar(Blocks(blocks), "r|", folder / f"{number}.tar")
         else:
-            blocks = stored(download, int.from_bytes(extra[12:20], "little") if is_zip64 else size)
+            blocks = stored(download, size)
         with (folder / str(number)).open("wb", 0) as file:
             file.writelines(blocks)
         if flags & SIZES_FOLLOW_THE_DATA:
@@ -96,7 +102,7 @@ def unpack_tar(stream: object, mode: str, folder: Path) -> None:
 
 def fetch(url: str, folder: Path) -> None:
     folder.mkdir(parents=True)
-    with requests.get(url, stream=True, timeout=60) as response:
+    with SESSION.get(url, stream=True, timeout=60) as response:
         response.raise_for_status()
         if url.endswith((".whl", ".conda")):
             unpack_zip(Download(response), folder)
