@@ -1,6 +1,6 @@
 """Benchmark the plugin against other tools, and print the table of docs/speed.md. Linux only.
 
-The installs need micromamba on PATH and 20 GB of disk, and take 25 minutes.
+The installs need micromamba on PATH and 20 GB of disk, and take 20 minutes.
 """
 
 from __future__ import annotations
