@@ -204,6 +204,16 @@ def test_files_of_every_size_and_kind_come_out_as_they_went_in(tmp_path):
     assert [(unpacked.folder / str(n)).read_bytes() for n in range(len(unpacked.members))] == contents * 2
 
 
+@pytest.mark.skipif("_end_offset" not in zipfile.ZipInfo.__slots__, reason="this Python's zipfile has no such check")
+def test_a_wheel_whose_entries_overlap_is_refused(tmp_path):
+    with zipfile.ZipFile(wheel := tmp_path / "a.whl", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("first", "text")
+        archive.writestr("second", "text")
+        archive.getinfo("first").compress_size += 10
+    with pytest.raises(Refusal, match="Overlapped"):
+        UnpackedWheels(tmp_path / "shelf").put(wheel, "ab" * 32, threading.Event())
+
+
 def test_a_damaged_wheel_leaves_nothing_in_the_cache(tmp_path):
     wheel = make_wheel(tmp_path, "tool", "1.0", files={"blob": os.urandom(1000)})
     offset = zipfile.ZipFile(wheel).getinfo("blob").header_offset + 500

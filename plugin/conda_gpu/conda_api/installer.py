@@ -182,7 +182,7 @@ def _can_register(prefix: Path) -> bool:
         return False
 
 
-def _quiet(*, silent: bool = False) -> redirect_stdout[io.StringIO] | nullcontext[None]:
+def _quiet(*, silent: bool) -> redirect_stdout[io.StringIO] | nullcontext[None]:
     """Discard conda's output under --json. conda prints progress as JSON documents, and we promise exactly one."""
     return redirect_stdout(io.StringIO()) if context.json or silent else nullcontext()
 

@@ -66,9 +66,10 @@ def _fetch(url: str, digest: str) -> PackageCacheRecord:
     spec = MatchSpec(url, **hashes)
     # With a hash, a copy from any mirror will do.
     wanted = MatchSpec(name=spec.name, **hashes) if hashes else MatchSpec(without_credentials(url))
-    if not _cached(wanted):
-        PackageCacheData.clear()  # Another command may have fetched it since conda last looked.
     record = _cached(wanted)
+    if not record:
+        PackageCacheData.clear()  # Another command may have fetched it since conda last looked.
+        record = _cached(wanted)
     if record:
         return record
     if context.offline and not url.startswith("file:"):

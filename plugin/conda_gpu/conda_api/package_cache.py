@@ -121,8 +121,9 @@ def _fetch_all(packages: Sequence[Package]) -> None:
     for package in packages:
         if not _FILENAME.fullmatch(package.filename):
             raise Refusal(Cause.BAD_INPUT, f"The address of {package.name} names no conda package: {package.url}")
-    if context.offline and (remote := [package.name for package in packages if not _archive_on_disk(package)]):
-        message = f"Not in conda's cache: {', '.join(remote)}."
+    remote = [package for package in packages if not package.url.startswith("file:")]
+    if context.offline and (absent := [package.name for package in remote if not _archive_on_disk(package)]):
+        message = f"Not in conda's cache: {', '.join(absent)}."
         raise Refusal(Cause.DOWNLOAD_FAILED, message, [Alternative("Drop --offline.")])
     stop = threading.Event()
     pool = ThreadPoolExecutor(context.fetch_threads)

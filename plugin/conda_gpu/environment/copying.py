@@ -58,7 +58,7 @@ def copying(copies: Sequence[Copy]) -> Iterator[Callable[[], None]]:
             child.communicate()
 
 
-def write_all(descriptor: int, data: bytes) -> None:
+def _write_all(descriptor: int, data: bytes) -> None:
     rest = memoryview(data)
     while rest:
         rest = rest[os.write(descriptor, rest) :]
@@ -71,7 +71,7 @@ def _start_child(copies: Sequence[Copy]) -> subprocess.Popen[bytes] | None:
         command = [sys.executable, "-I", "-S", __file__]
         child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=silent, stderr=silent)
         assert child.stdin
-        write_all(child.stdin.fileno(), json.dumps(copies).encode() + b"\n")
+        _write_all(child.stdin.fileno(), json.dumps(copies).encode() + b"\n")
     return child
 
 
@@ -111,7 +111,7 @@ def _copy_content(source: int, target: int, size: int) -> None:
     if _share_blocks(source, target):
         return
     while size and (block := os.read(source, min(size, _BLOCK))):
-        write_all(target, block)
+        _write_all(target, block)
         size -= len(block)
 
 

@@ -102,7 +102,7 @@ def _is_linked(package: Package, path: str, size: int) -> bool:
 def _passing_downloads(packages: Sequence[Package], index: WheelIndex) -> int:
     """Return the bytes of the archives that must lie beside their unpacked copies for a while.
 
-    conda's archives stay until all of them are unpacked. Each wheel goes as soon as it is.
+    Each archive goes once it is unpacked. conda's are all counted, because the largest are fetched at the same time.
     """
     conda = [each.size or 0 for each in packages if each.manager == "conda" and not package_cache.cached(each)]
     wheels = [each.size or 0 for each in packages if each.manager == "pip" and not is_cached(index, each)]

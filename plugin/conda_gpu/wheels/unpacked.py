@@ -40,9 +40,8 @@ _FAILURES: Any = (OSError, ValueError, EOFError, RuntimeError, BadZipFile, zlib.
 _BLOCK = 1 << 19
 #: With a stated buffer size, opening a file takes fewer system calls. Each one makes other threads wait.
 _BUFFER = 4096
-#: A zip entry's header: its signature, and the lengths of the name and the extra field, which come before the data.
-_LOCAL_HEADER = struct.Struct("<4s22xHH")
-_ENCRYPTED = 0x1
+#: A zip entry's header ends in the lengths of the name and the extra field, which lie between it and the data.
+_LOCAL_HEADER = struct.Struct("<26xHH")
 #: A path that is absolute, has a drive or has a `..`.
 _OUTSIDE = re.compile(r"^([/\\]|\w:)|(^|[/\\])\.\.([/\\]|$)")
 
@@ -221,14 +220,13 @@ def _blocks(archive: zipfile.ZipFile, raw: BinaryIO, entry: zipfile.ZipInfo) -> 
     That halves the time to unpack: 1.9 s of CPU against 4.2 s for cuBLAS 12.9 (816 MiB unpacked), and 2.3 s against
     4.6 s for torch 2.13+cpu (12,248 files).
     """
-    raw.seek(entry.header_offset)
-    signature, name_length, extra_length = _LOCAL_HEADER.unpack(raw.read(_LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size))
-    is_usual = signature == b"PK\3\4" and raw.read(name_length) == entry.orig_filename.encode()
-    if entry.compress_type != zipfile.ZIP_DEFLATED or entry.flag_bits & _ENCRYPTED or not is_usual:
-        with archive.open(entry) as source:
+    with archive.open(entry) as source:  # This checks the entry's header, and that it overlaps no other entry.
+        if entry.compress_type != zipfile.ZIP_DEFLATED:
             yield from iter(partial(source.read, _BLOCK), b"")
-        return
-    raw.read(extra_length)
+            return
+    raw.seek(entry.header_offset)
+    name_length, extra_length = _LOCAL_HEADER.unpack(raw.read(_LOCAL_HEADER.size))
+    raw.seek(name_length + extra_length, os.SEEK_CUR)
     inflater = IgzipDecompressor()
     unread = entry.compress_size
     size = crc = 0
